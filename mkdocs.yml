@@ -1,7 +1,47 @@
 site_name: Prognosa
 strict: true
 theme: readthedocs
+nav:
+  - Start: index.md
+  - Guides:
+      - guide/cohort.md
+      - guide/evaluate.md
+      - guide/predict.md
+      - guide/explain.md
+      - guide/next-test.md
+      - guide/images.md
+      - guide/networks.md
+      - guide/another-hospital.md
+      - guide/serve.md
+      - guide/python.md
+      - guide/many-cores.md
+      - guide/tutorial.md
+      - guide/tutorial-paper.md
+  - Reference:
+      - reference/cohort-toml.md
+      - reference/formats.md
+      - reference/importing.md
+      - reference/guards.md
+      - reference/outputs.md
+      - reference/settings.md
+      - reference/models.md
+      - reference/statistics.md
+      - reference/networks.md
+      - reference/imaging.md
+      - reference/advice.md
+      - reference/http-api.md
+      - reference/python-api.md
+      - reference/architecture.md
+  - Results:
+      - results/accuracy.md
+      - results/reliability.md
+      - results/networks.md
+      - results/imaging.md
+      - results/advice.md
+      - results/speed.md
+      - results/data.md
 validation:
+  omitted_files: warn
   anchors: warn
 plugins:
   - search

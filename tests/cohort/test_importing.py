@@ -269,7 +269,7 @@ def test_the_tutorials_commands_run(data, tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with tarfile.open("prad_tcga_pan_can_atlas_2018.tar.gz", "w:gz") as tar:
         tar.add(data / "formats/cbioportal/prad_pancan", "prad_tcga_pan_can_atlas_2018")
-    tutorial = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+    tutorial = (Path(__file__).parents[2] / "docs/guide/tutorial.md").read_text()
     for name, text in re.findall(r"`(new/\S+)`:\n\n```\w+\n(.*?)```", tutorial, re.DOTALL):
         write(tmp_path, {name: text})
     commands = re.findall(r"^prognosa (.*)", tutorial, re.MULTILINE)

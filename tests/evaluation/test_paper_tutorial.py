@@ -3,7 +3,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial-paper.md").read_text()
+TUTORIAL = (Path(__file__).parents[2] / "docs/guide/tutorial-paper.md").read_text()
 
 
 def test_three_commands_take_two_cohorts_to_a_manuscript(data, tmp_path, cli, monkeypatch):

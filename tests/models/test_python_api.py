@@ -122,7 +122,7 @@ def test_every_public_name_loads_and_a_type_checker_knows_it(tmp_path):
 
 
 def test_the_reference_shows_every_public_name_and_only_members_that_exist():
-    page = (Path(__file__).parents[2] / "docs/reference.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/python-api.md").read_text(encoding="utf-8")
     shown = dict(re.findall(r"::: prognosa\.(\w+)\n(?: +options: { members: \[(.*)\] })?", page))
     assert set(shown) == set(prognosa.__all__)
     for name, members in shown.items():

@@ -1,4 +1,4 @@
-"""The largest inputs that are read. docs/cohorts.md lists them."""
+"""The largest inputs that are read. docs/reference/formats.md lists them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""The largest requests that are answered. docs/serving.md lists them."""
+"""The largest requests that are answered. docs/reference/http-api.md lists them."""
 
 JSON_BYTES = 64 * 2**20
 UPLOAD_BYTES = 4 * 2**30
