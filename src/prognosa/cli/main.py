@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 from typing import Annotated, Any
 
@@ -97,6 +98,8 @@ def main(arguments: list[str] | None = None) -> None:
     handler.setFormatter(TerminalFormatter())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    # Idle threads of BLAS spin as NumPy and SciPy load, and busy ones gain nothing: see `one_thread`.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     thresholds = gc.get_threshold()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

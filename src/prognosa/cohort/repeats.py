@@ -68,7 +68,7 @@ def _same_signature(modality: Modality) -> Pairs:
     if modality.table.numbers.shape[1] < SIGNATURE:
         return []
     numbers = modality.table.numbers[:, : 2 * SIGNATURE]
-    totals = np.nan_to_num(numbers) @ np.sqrt(np.arange(2, numbers.shape[1] + 2))
+    totals = np.where(np.isnan(numbers), 0, numbers) @ np.sqrt(np.arange(2, numbers.shape[1] + 2))
     entries = np.flatnonzero(pd.Index(totals).duplicated(keep=False))[:ROWS_JUDGED]
     rich = (np.diff(np.sort(numbers[entries], axis=1), axis=1) > 0).sum(axis=1) >= SIGNATURE - 1
     rows = modality.table.numbers

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -81,7 +82,7 @@ class Folds(Sequence[Fold]):
             shared[fold.train] |= np.isin(groups[fold.train], groups[fold.test])
         return shared & (groups >= 0) & (listed | (not listed_only))
 
-    @property
+    @cached_property
     def widening(self) -> float:
         """By how much a cross-validated difference varies more than resampling its patients shows.
 

@@ -4,7 +4,7 @@ import math
 import platform
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib.metadata import version
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from prognosa.evaluation.verdict import cautions, verdicts
 from prognosa.models.forecast import Forecast
 from prognosa.support.notes import Note, worded
 from prognosa.support.state import to_state
+from prognosa.support.threads import one_thread
 from prognosa.support.version import __version__
 from prognosa.survival.concordance import concordance
 
@@ -48,6 +49,7 @@ def _finite(value: Any) -> Any:
     return [_finite(item) for item in value] if isinstance(value, list) else value
 
 
+@one_thread("blas")
 def all_metrics(study: Study) -> dict[str, Any]:
     found, listed = verdicts(study), sources(study)
     survival = None if study.survival is None else _survival(study, study.survival, listed)
@@ -338,7 +340,7 @@ def _design(study: Study) -> dict[str, Any]:
         "versions": {
             "prognosa": __version__,
             "python": platform.python_version(),
-            **{package: version(package) for package in packages},
+            **{package: str(import_module(package).__version__) for package in packages},
         },
     }
 

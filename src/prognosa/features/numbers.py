@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ LONG_TAIL = 3.0
 # A wider table has too many columns for anyone to learn how each one's effect curves.
 MOST_BENT = 32
 FEWEST_TO_TRIM = 9
+CELLS_A_BAND = 2**15
 
 
 def column_quantiles(
@@ -99,10 +101,12 @@ class Numbers:
         return cls(columns, quantiles, binary, tail_scale, mean, spread, bent, bend_mean), varies
 
     def code(self, values: np.ndarray) -> np.ndarray:
-        coded = _tame(values, self.quantiles[QUANTILES.index(0.5)], self.tail_scale)
-        coded -= self.mean.astype(np.float32)
-        coded *= (1 / self.spread).astype(np.float32)
-        np.clip(coded, -CLIP, CLIP, out=coded)
+        coded = np.empty(values.shape, np.float32)
+        mean, scale = self.mean.astype(np.float32), (1 / self.spread).astype(np.float32)
+        for rows, tamed in _tamed_bands(values, self.quantiles[QUANTILES.index(0.5)], self.tail_scale):
+            tamed -= mean
+            tamed *= scale
+            np.clip(tamed, -CLIP, CLIP, out=coded[rows])
         if not len(self.bent):
             return coded
         return np.hstack([coded, _bend(coded[:, self.bent]) - self.bend_mean.astype(np.float32)])
@@ -114,9 +118,22 @@ def _bend(standardised: np.ndarray) -> np.ndarray:
 
 
 def _tame(values: np.ndarray, median: np.ndarray, tail_scale: np.ndarray) -> np.ndarray:
-    tamed = values - median.astype(values.dtype)
-    tamed /= tail_scale.astype(values.dtype)
-    return _arcsinh(tamed)
+    whole = np.empty(values.shape, np.float32)
+    for rows, tamed in _tamed_bands(values, median, tail_scale):
+        whole[rows] = tamed
+    return whole
+
+
+def _tamed_bands(
+    values: np.ndarray, median: np.ndarray, tail_scale: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """A few rows at a time, so that the many passes over them stay in the processor's cache."""
+    median, tail_scale = median.astype(values.dtype), tail_scale.astype(values.dtype)
+    step = max(CELLS_A_BAND // max(values.shape[1], 1), 1)
+    for start in range(0, len(values), step):
+        band = np.subtract(values[start : start + step], median, order="C")
+        band /= tail_scale
+        yield slice(start, start + step), _arcsinh(band)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -131,7 +148,11 @@ def _arcsinh(values: np.ndarray) -> np.ndarray:
     """
     single = values.astype(np.float32, copy=False)
     size, square = np.abs(single), np.square(single)
-    series = (3 / 40 * square - 1 / 6) * square * single + single
+    series = 3 / 40 * square
+    series -= 1 / 6
+    series *= square
+    series *= single
+    series += single
     far = size > NEAR_ZERO
     if not far.any():
         return series

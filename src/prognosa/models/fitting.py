@@ -22,6 +22,7 @@ from prognosa.models.risk_scale import RiskScale
 from prognosa.models.strata import Strata
 from prognosa.support.devices import DEVICES
 from prognosa.support.errors import InputError, listing
+from prognosa.support.threads import one_thread
 from prognosa.survival.curves import aalen_johansen, kaplan_meier, time_grid
 from prognosa.survival.outcome import Outcome
 
@@ -36,6 +37,7 @@ PATIENTS_FOR_SKILL = 3000
 ENOUGH_HELD_OUT = 100
 
 
+@one_thread("blas")
 def fit_model(
     cohort: Cohort,
     model: ModelChoice = DEFAULT_MODEL,

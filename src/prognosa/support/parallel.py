@@ -1,18 +1,17 @@
 """The one parallel map: folds, trials and images all go through it."""
 
 import logging
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any, TypeVar
 
 from prognosa.support.errors import InputError, require
 from prognosa.support.notes import Note, option
 from prognosa.support.progress import track
-from prognosa.support.threads import limited_threads
+from prognosa.support.threads import limited_threads, one_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -97,23 +96,6 @@ def parallel_map(
     else:
         results = map(work, items) if large and _jobs.get() is None else _locally(work, items, slow)
     return track(results, description, total=len(items))
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules_loaded: int) -> Any:
-    """Finding the libraries takes milliseconds, and only an import can bring a new one."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep BLAS and OpenMP to one thread."""
-    import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which must be loaded to be limited)
-
-    with _thread_pools(len(sys.modules)).limit(limits=1):
-        yield
 
 
 def _run_alone(work: Callable[[Item], Result], item: Item) -> Result:

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, Literal
 
 # Each library reads one of these as it loads. PyTorch and Arrow follow OpenMP's.
 VARIABLES = (
@@ -59,3 +61,24 @@ def limited_threads(most: int) -> Iterator[None]:
     finally:
         _restore(variables)
         hold(sys.maxsize)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Finding the libraries takes milliseconds, and only an import can bring a new one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_thread(only: Literal["blas"] | None = None) -> Iterator[None]:
+    """Keep BLAS and OpenMP to one thread, or `only` the first.
+
+    Our matrices are too narrow to gain from BLAS's threads, which wait for each other: beside one busy
+    program, they make a fit several times slower.
+    """
+    import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which must be loaded to be limited)
+
+    with _thread_pools(len(sys.modules)).limit(limits=1, user_api=only):
+        yield

@@ -6,6 +6,8 @@ from prognosa.survival.newton import Mode, find_mode
 from prognosa.survival.outcome import Outcome
 from prognosa.survival.subdistribution import risk_sets
 
+ROWS_A_BAND = 2048
+
 
 class CoxLikelihood:
     """Arrays over patients are in the outcome's order. Arrays over events are in that of `cases`.
@@ -63,18 +65,26 @@ class CoxLikelihood:
         sets, at = self.sets, self._at
         hazards, totals = self._hazards(scores)
         expected = self._expected(hazards, totals)
-        weighted = design * np.sqrt(expected)[:, None]
-        information = weighted.T @ weighted
+        information = weighted_gram(design, expected)
         means, weight = sets.totals(hazards, design), sets.sums(at, totals**-2)
         if len(ties := np.flatnonzero(sets.events > 1)):
             # Efron's means at one time lie on a line, so their centre and spread stand for them all.
             tied = sets.sums(sets.last, hazards * self.event, design)[ties]
             centre = sets.sums(at, self._removed * totals**-2) / np.where(weight > 0, weight, 1)
             means[ties] -= centre[ties, None] * tied
-            tied *= np.sqrt(sets.sums(at, ((self._removed - centre[at]) / totals) ** 2))[ties, None]
-            information -= tied.T @ tied
-        means *= np.sqrt(weight)[:, None]
-        return (self.event - expected) @ design, information - means.T @ means
+            information -= weighted_gram(
+                tied, sets.sums(at, ((self._removed - centre[at]) / totals) ** 2)[ties]
+            )
+        return (self.event - expected) @ design, information - weighted_gram(means, weight)
+
+
+def weighted_gram(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A band of rows at a time, since a weighted copy of a registry costs as much as the product."""
+    roots, gram = np.sqrt(weights)[:, None], np.zeros((values.shape[1], values.shape[1]))
+    for start in range(0, len(values), ROWS_A_BAND):
+        band = values[start : start + ROWS_A_BAND] * roots[start : start + ROWS_A_BAND]
+        gram += band.T @ band
+    return gram
 
 
 def fit_cox(

@@ -121,9 +121,12 @@ class Design:
             values = view.block.values if chosen.all() else view.block.values[:, chosen]
             directions = np.zeros((len(chosen), values.shape[1]))
             directions[chosen, np.arange(values.shape[1])] = 1
-        design, basis = np.zeros((self.size, values.shape[1])), np.zeros((self.width, values.shape[1]))
-        design[view.block.rows], basis[view.columns] = values, weight * directions
-        design *= weight
+        design = scaled = np.multiply(values, weight, dtype=float, order="C")
+        if len(values) < self.size:
+            design = np.zeros((self.size, values.shape[1]))
+            design[view.block.rows] = scaled
+        basis = np.zeros((self.width, values.shape[1]))
+        basis[view.columns] = weight * directions
         return Group(view.block.preprocessor.name, design, basis, usual_scale, column_scale, narrows)
 
     def special_group(self, name: str, directions: np.ndarray, usual_scale: float) -> Group:

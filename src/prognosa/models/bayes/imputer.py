@@ -33,14 +33,15 @@ class ScoreImputer:
         size, count, outputs = own_scores.shape
         maps = np.zeros((views[-1].columns.stop, count, outputs))
         predictions = np.zeros((size, count, count, outputs))
-        for source, view in enumerate(views):
+        predictions[:, range(count), range(count)] = own_scores
+        for source, view in enumerate(views if count > 1 else ()):
             rows = view.block.rows
             known = np.repeat(present[rows], outputs, axis=1)
             slopes, held_out = _shrunk_regression(view, own_scores[rows].reshape(-1, count * outputs), known)
             maps[view.columns] = (view.directions @ slopes).reshape(-1, count, outputs)
             maps[view.columns, source] = 0
-            predictions[rows, source] = held_out.reshape(-1, count, outputs)
-            predictions[:, source, source] = own_scores[:, source]
+            others = np.flatnonzero(np.arange(count) != source)
+            predictions[rows[:, None], source, others] = held_out.reshape(-1, count, outputs)[:, others]
         flat = predictions.reshape(size, count * count, outputs).transpose(2, 0, 1)
         seen = np.repeat(present, count, axis=1).astype(float)
         moments = flat.transpose(0, 2, 1) @ flat / np.maximum(seen.T @ seen, FEWEST_SHARED)
