@@ -113,7 +113,7 @@ def _concordance_race(folder: Path, patients: int) -> Iterator[Race]:
 
 def races() -> Iterator[Race]:
     if reason := absence():
-        print(f"Skipped the races with R: {reason}. See docs/speed.md.", file=sys.stderr)
+        print(f"Skipped the races with R: {reason}. See docs/results/speed.md.", file=sys.stderr)
         return
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -186,11 +186,11 @@ class Evaluation:
 
         with forcing(force), resumable():
             check_output(path, layouts.EVALUATION)
-            tables = {"predictions.csv": self.predictions}
-            metrics = self.metrics
-            if self._study.references:
-                tables["baseline_predictions.csv"] = self.baseline_predictions
-            return write_evaluation(path, self._study, metrics, tables, manuscript)
+            return write_evaluation(path, self._study, self.metrics, self._forecast_files, manuscript)
+
+    def _forecast_files(self) -> dict[str, pd.DataFrame]:
+        baseline = {"baseline_predictions.csv": self.baseline_predictions} if self._study.references else {}
+        return {"predictions.csv": self.predictions, **baseline}
 
 
 def _horizons(months: Months, cohort: Cohort) -> tuple[float, ...]:

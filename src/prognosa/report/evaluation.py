@@ -1,7 +1,7 @@
 """The report of `evaluate` and `validate`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,14 @@ from prognosa.evaluation.study import Study
 from prognosa.report import forecast_tables, patient_tables, score_tables
 from prognosa.report.checklist import checklist
 from prognosa.report.evaluation_figures import figures_from
-from prognosa.report.page import is_page, render, write_report
+from prognosa.report.page import compile_templates, is_page, render, write_report
+from prognosa.report.style import start_drawing
 from prognosa.report.survival_figures import risk_group_curves
 from prognosa.report.tables import ReportTable
 from prognosa.support.layouts import WORD_SUFFIX
 from prognosa.support.output import atomic_file, csv_text
+
+TEMPLATE = "evaluation.html"
 
 
 def tables_from(metrics: dict[str, Any]) -> dict[str, ReportTable]:
@@ -61,19 +64,23 @@ def write_evaluation(
     path: str | Path,
     study: Study,
     metrics: dict[str, Any],
-    frames: Mapping[str, pd.DataFrame],
+    frames: Callable[[], Mapping[str, pd.DataFrame]],
     manuscript: bool = False,
 ) -> Path:
     """Every number on the page is one of `metrics`. `frames` are written beside it, by file name."""
-    figures = dict(figures_from(metrics))
+    drawings = dict(figures_from(metrics))
     if study.survival is not None:
         meaning = metrics["cohort"]["words"][
             "incidence" if metrics["survival"]["competing_risks"] else "curve"
         ]
-        figures["kaplan_meier"] = risk_group_curves(
+        drawings["kaplan_meier"] = risk_group_curves(
             *risk_group_outcomes(study.survival, study.primary), meaning
         )
     word_alone = Path(path).suffix.lower() == WORD_SUFFIX
+    in_word = word_alone or (manuscript and not is_page(path))
+    drawn = start_drawing(drawings, for_print=in_word)
+    # All that needs no figure comes first, while another process may be drawing them.
+    compile_templates(TEMPLATE)
     tables = tables_from(metrics) | ({"tripod_ai": checklist(metrics)} if manuscript or word_alone else {})
     context = {
         **metrics,
@@ -82,24 +89,23 @@ def write_evaluation(
         "median_cell": forecast_tables.median,
     }
     files: dict[str, str | bytes] = {}
-    if is_page(path):
-        return write_report(path, "evaluation.html", context, figures)
-    if manuscript or word_alone:
+    if not (word_alone or is_page(path)):
+        files |= {name: csv_text(frame) for name, frame in frames().items()}
+        files |= {f"tables/{name}.csv": csv_text(table.to_frame()) for name, table in tables.items()}
+        files["metrics.json"] = json.dumps(metrics, indent=1, allow_nan=False) + "\n"
+    figures, printed = drawn()
+    if in_word:
         from prognosa.report.word import word_document
 
-        printed = {name: figure.for_print() for name, figure in figures.items()}
         word = word_document(
-            render("evaluation.html", context, figures), {name: own["png"] for name, own in printed.items()}
+            render(TEMPLATE, context, figures), {name: own["png"] for name, own in printed.items()}
         )
         if word_alone:
             with atomic_file(path) as scratch:
                 scratch.write_bytes(word)
             return Path(path)
-        files = {
+        files |= {
             f"figures/{name}.{suffix}": data for name, own in printed.items() for suffix, data in own.items()
         }
         files["report.docx"] = word
-    files |= {name: csv_text(frame) for name, frame in frames.items()}
-    files |= {f"tables/{name}.csv": csv_text(table.to_frame()) for name, table in tables.items()}
-    files["metrics.json"] = json.dumps(metrics, indent=1, allow_nan=False) + "\n"
-    return write_report(path, "evaluation.html", context, figures, files)
+    return write_report(path, TEMPLATE, context, figures, files)

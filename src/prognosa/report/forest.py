@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prognosa.report.layout import row_panels
-from prognosa.report.style import BLUE, GREY, svg_figure
+from prognosa.report.style import BLUE, GREY, drawing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +34,7 @@ class Panel:
     reference: float | None = None
 
 
-@svg_figure
+@drawing
 def forest(labels: Sequence[str], panels: Sequence[Panel], colours: Sequence[str] | None = None) -> Figure:
     figure, grid, rows = row_panels(labels, [panel.title for panel in panels])
     for axes, panel in zip(grid, panels, strict=True):

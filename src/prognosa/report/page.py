@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import jinja2
 
 PAGE_NAME = "report.html"
+SHARED_TEMPLATES = ("base.html", "macros.html", "table.html", "report.css")
 ABSENT = "\N{EN DASH}"
 
 
@@ -55,6 +56,14 @@ def _environment() -> jinja2.Environment:
 def is_page(path: str | Path) -> bool:
     """Whether a report's destination is the page alone, and not a folder."""
     return Path(path).suffix.lower() in PAGE_SUFFIXES
+
+
+def compile_templates(page: str) -> None:
+    """A page's template, its sections and the shared ones, ahead of `render`."""
+    environment = _environment()
+    for name in environment.list_templates():
+        if name.startswith(Path(page).stem) or name in SHARED_TEMPLATES:
+            environment.get_template(name)
 
 
 def render(template: str, context: Mapping[str, Any], figures: Mapping[str, str]) -> str:

@@ -37,7 +37,7 @@ def write_policy_report(
     }
     if metrics["decision_threshold"]:
         figures["net_benefit"] = _against_burden(metrics["policies"], "net_benefit", "Net benefit")
-    return write_report(path, "policies.html", {**metrics, "verdict": verdict}, figures, files)
+    return write_report(path, "policies.html", {**metrics, "verdict": verdict}, style.svgs(figures), files)
 
 
 def _limits(rows: Rows, score: str) -> np.ndarray:
@@ -45,7 +45,7 @@ def _limits(rows: Rows, score: str) -> np.ndarray:
     return limits_of([row[score] for row in rows])
 
 
-@style.svg_figure
+@style.drawing
 def _against_burden(policies: Rows, score: str, title: str) -> Figure:
     from matplotlib.textpath import TextPath
     from matplotlib.transforms import Affine2D
@@ -87,7 +87,7 @@ def _against_burden(policies: Rows, score: str, title: str) -> Figure:
     return legend_below(figure)
 
 
-@style.svg_figure
+@style.drawing
 def _reliability(groups: Rows) -> Figure:
     figure = style.new_figure(3.0)
     axes = figure.subplots()

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec
+
+from prognosa.support.sidecar import hand_over
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,13 +72,25 @@ class Svg(str):
     """A figure for a page. `narrow` is the same one, laid out for a phone."""
 
     narrow: str
-    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A figure yet to be drawn, here or in another process. `function` is wrapped by `drawing`."""
+
+    function: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def __call__(self) -> Figure:
+        figure: Figure = self.function.__wrapped__(*self.arguments, **self.keywords)
+        return figure
 
     def for_print(self) -> dict[str, bytes]:
         """As PDF and as PNG, by suffix."""
         files = {"pdf": io.BytesIO(), "png": io.BytesIO()}
         with _styled(PAGE_INCHES):
-            figure = self.draw()
+            figure = self()
             figure.savefig(
                 files["pdf"], format="pdf", metadata=dict.fromkeys(["Creator", "Producer", "CreationDate"])
             )
@@ -107,17 +122,42 @@ def svg_text(draw: Callable[[], Figure], width: float = PAGE_INCHES) -> str:
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def svg_figure(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Svg]:
-    """Make a function that draws a figure do so in the reports' style, at both widths, as SVG text."""
+def drawing(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Drawing]:
+    """Put off a function that draws a figure, so that it can be run at each width and for print."""
 
     @wraps(draw)
-    def styled(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Svg:
-        given = partial(draw, *arguments, **keywords)
-        svg = Svg(svg_text(given, PAGE_INCHES))
-        svg.narrow, svg.draw = svg_text(given, PHONE_INCHES), given
-        return svg
+    def put_off(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Drawing:
+        return Drawing(put_off, arguments, keywords)
 
-    return styled
+    return put_off
+
+
+Printed = dict[str, dict[str, bytes]]
+
+
+def start_drawing(
+    drawings: Mapping[str, Drawing], for_print: bool = False
+) -> Callable[[], tuple[dict[str, Svg], Printed]]:
+    """Returns a function that waits for each figure's SVG and, if asked, its files for print."""
+    jobs: dict[tuple[str, float | None], Callable[[], Any]] = {
+        (name, None): own.for_print for name, own in drawings.items() if for_print
+    }
+    for width in (PAGE_INCHES, PHONE_INCHES):
+        jobs |= {(name, width): partial(svg_text, own, width) for name, own in drawings.items()}
+    results = hand_over(list(jobs.values()))
+
+    def finish() -> tuple[dict[str, Svg], Printed]:
+        drawn = dict(zip(jobs, results(), strict=True))
+        figures = {name: Svg(drawn[name, PAGE_INCHES]) for name in drawings}
+        for name, svg in figures.items():
+            svg.narrow = drawn[name, PHONE_INCHES]
+        return figures, {name: drawn[name, None] for name in drawings if for_print}
+
+    return finish
+
+
+def svgs(drawings: Mapping[str, Drawing]) -> dict[str, Svg]:
+    return start_drawing(drawings)()[0]
 
 
 def printable(label: str) -> str:

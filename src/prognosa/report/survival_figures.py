@@ -9,7 +9,7 @@ import numpy as np
 
 from prognosa.report.forest import limits_of
 from prognosa.report.layout import legend_below, plot_panels, wrap
-from prognosa.report.style import GREY, INK, RISK_COLOURS, new_figure, page_inches, svg_figure
+from prognosa.report.style import GREY, INK, RISK_COLOURS, drawing, new_figure, page_inches
 from prognosa.survival.curves import aalen_johansen, risk_limits
 from prognosa.survival.outcome import Outcome
 
@@ -45,7 +45,7 @@ def _draw_group(axes: Axes, name: str, outcome: Outcome, end: float, marked: boo
         axes.plot(censored, _curve(outcome, censored)[0], "|", color=colour, markeredgewidth=0.7)
 
 
-@svg_figure
+@drawing
 def risk_group_curves(outcome: Outcome, groups: np.ndarray, meaning: str) -> Figure:
     """The curves end where one patient in fifty is still followed."""
     end = float(np.quantile(outcome.months, 0.98)) or 1.0
@@ -89,7 +89,7 @@ def _draw_calibration_groups(axes: Axes, groups: list[dict[str, Any]], colour: s
     return float(np.nanmax([*predicted, *high, *least]))
 
 
-@svg_figure
+@drawing
 def calibration_plots(arms: Mapping[str, list[dict[str, Any]]], colours: Mapping[str, str]) -> Figure:
     """Only the first arm has groups and a band, which would hide each other."""
     first, keys = next(iter(arms)), {}
@@ -117,7 +117,7 @@ def calibration_plots(arms: Mapping[str, list[dict[str, Any]]], colours: Mapping
     return legend_below(figure, [*keys.values(), diagonal], [*keys, "perfect calibration"])
 
 
-@svg_figure
+@drawing
 def decision_curves(curves: list[dict[str, Any]], colours: Mapping[str, str]) -> Figure:
     figure, panels = plot_panels(_titles(curves), "Risk at which one would act", "Net benefit")
     keys: dict[object, Any] = {}

@@ -65,7 +65,7 @@ def write_tuning(search: Search, folder: Path) -> Path:
         "holdout.csv": csv_text(pd.DataFrame({"patient_id": plan.cohort.ids[plan.aside.tested], "fold": 1})),
         "tuning.json": json.dumps(plain(summary), indent=2) + "\n",
     }
-    figures = {"convergence": _draw_convergence(search), "settings": _draw_settings(search)}
+    figures = style.svgs({"convergence": _draw_convergence(search), "settings": _draw_settings(search)})
     return write_report(folder, "tuning.html", context, figures, files)
 
 
@@ -104,7 +104,7 @@ def _draw_trials(axes: Axes, search: Search, across: str) -> None:
     axes.grid(axis="y")
 
 
-@style.svg_figure
+@style.drawing
 def _draw_convergence(search: Search) -> Figure:
     figure = style.new_figure(2.7)
     axes = figure.subplots()
@@ -115,7 +115,7 @@ def _draw_convergence(search: Search) -> Figure:
     return figure
 
 
-@style.svg_figure
+@style.drawing
 def _draw_settings(search: Search) -> Figure:
     space = search.plan.space
     across = min(len(space), PANELS_ACROSS)

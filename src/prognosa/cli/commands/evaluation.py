@@ -1,5 +1,6 @@
 """evaluate and validate."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,6 +49,14 @@ Manuscript = Annotated[
 ]
 
 
+def _draw_aside(context: typer.Context, jobs: int | None) -> None:
+    """Importing matplotlib and drawing take longer than a small study's fits, so a spare core does both."""
+    from prognosa.support.sidecar import sidecar
+
+    if "matplotlib.figure" not in sys.modules:
+        context.with_resource(sidecar("prognosa.report.warm_up:warm_up", jobs))
+
+
 def _read(path: Path, out: Path) -> "Cohort":
     """Refuse what can be refused before the long part, and echo how the outcome was read."""
     import prognosa
@@ -91,6 +100,7 @@ def _save_models(result: "Evaluation", folder: Path) -> None:
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     cohort: options.CohortPath,
     out: options.OutFolder,
     model: Annotated[
@@ -140,6 +150,7 @@ def evaluate(
 
     A long run that is stopped resumes from its finished folds when the same command is given again.
     """
+    _draw_aside(context, jobs)
     import prognosa
     from prognosa.evaluation.checkpoint import resumable
 
@@ -173,6 +184,7 @@ def evaluate(
 
 @app.command()
 def validate(
+    context: typer.Context,
     model: options.ModelPath,
     cohort: options.CohortPath,
     out: options.OutFolder,
@@ -195,6 +207,7 @@ def validate(
     force: options.Force = False,
 ) -> None:
     """Score a saved model on patients from elsewhere, and write the same report as evaluate."""
+    _draw_aside(context, jobs)
     import prognosa
 
     trained = prognosa.load(model, device)
