@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import starmap
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from prognosa import Cohort
+from prognosa.support.toml import toml_line
 
 # The median, in months, and the Weibull shape of each centre's baseline.
 CENTRES = {"north": (45.0, 1.0), "south": (20.0, 0.7), "east": (70.0, 1.6), "west": (30.0, 1.3)}
@@ -64,6 +67,16 @@ class Study:
     def cohort(self) -> Cohort:
         outcome = self.frame.filter(regex="^[^x]")
         return Cohort.from_frames({"clinical": self.features}, outcome, **self.keys)
+
+    def write(self, folder: Path) -> Path:
+        """As data.csv and a cohort.toml."""
+        folder.mkdir()
+        self.frame.to_csv(folder / "data.csv", index=False)
+        outcome = [toml_line(key, value) for key, value in ({"file": "data.csv"} | self.keys).items()]
+        modality = {"name": "clinical", "file": "data.csv", "columns": list(self.frame.filter(regex="^x"))}
+        lines = ["[outcome]", *outcome, "[[modality]]", *starmap(toml_line, modality.items())]
+        (folder / "cohort.toml").write_text("\n".join(lines), encoding="utf-8")
+        return folder
 
     def true_risk(self, months: list[float], survived: float = 0.0) -> np.ndarray:
         """(patients, months): the chance of the event by then, for a patient event-free at `survived`."""

@@ -1,15 +1,20 @@
 """Run the races and print them as a Markdown table."""
 
+import compileall
 import importlib
+import logging
 import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
+import prognosa
 from benchmarks import speed
 from benchmarks.speed.race import run
 
 
 def print_rows(name: str) -> None:
+    logging.getLogger("prognosa").setLevel(logging.ERROR)
     for race in importlib.import_module(f"benchmarks.speed.{name}").races():
         timing = run(race)
         ratio = f"{timing.peer_seconds / timing.seconds:.2f}x" if race.peers else ""
@@ -31,6 +36,8 @@ def main(names: list[str]) -> None:
     if names[:1] == ["--rows"]:
         print_rows(names[1])
         return
+    # pip compiles a package as it installs it, but not an editable one.
+    compileall.compile_dir(Path(prognosa.__file__).parent, quiet=1)
     found = [module.name for module in pkgutil.iter_modules(speed.__path__)]
     print("| Job | Interface | Prognosa | Quickest peer | Speed-up | Target | Added MiB |")
     print("|---" * 7 + "|", flush=True)

@@ -8,11 +8,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.outcomes.simulated import Study
 from benchmarks.speed.commands import command, process
 from benchmarks.speed.race import Race
 from prognosa.cohort.simulation import draw_outcome
@@ -28,18 +30,29 @@ x <- as.matrix(values[match(outcome$patient_id, patient_id), -1])
 """
 COXPH = READ + "fit <- survival::coxph(y ~ x)"
 # The settings of `peers.tuned_coxnet`. At its defaults, glmnet takes many times longer.
+QUICK = ", alpha = 0.5, lambda.min.ratio = 0.05, thresh = 1e-4"
 GLMNET = (
     READ
     + """
 set.seed(0); fold <- sample(rep_len(1:5, nrow(x))); risk <- numeric(nrow(x))
-for (k in 1:5) {
-  fit <- glmnet::cv.glmnet(x[fold != k, ], y[fold != k], family = "cox", alpha = 0.5, nfolds = 5,
-                           nlambda = 30, lambda.min.ratio = 0.05, thresh = 1e-4)
+for (k in 1:5) {{
+  fit <- glmnet::cv.glmnet(x[fold != k, ], y[fold != k], family = "cox", nfolds = 5, nlambda = 30{settings})
   risk[fold == k] <- predict(fit, x[fold == k, ], s = "lambda.min")
-}
+}}
 print(survival::concordance(y ~ risk, reverse = TRUE))
 """
 )
+# A model that can give curves, as ours can, needs `survfit` too. A competing cause gets its own.
+DESIGNS = """
+d <- data.table::fread(commandArgs(TRUE)[1]); library(survival)
+terms <- c(grep("^x", names(d), value = TRUE), if (length(unique(d$centre)) > 1) "strata(centre)")
+for (cause in setdiff(d$status, 0)) {
+  d$event <- d$status == cause
+  left <- if (any(d$entry > 0)) "Surv(entry, months, event)" else "Surv(months, event)"
+  curves <- survfit(coxph(reformulate(terms, left), d), se.fit = FALSE)
+}
+"""
+DESIGN_NAMES = {"entry": "delayed entry", "strata": "strata", "competing": "competing events"}
 # R stays open and answers each line, so that its start is not timed.
 CONCORDANCE = """
 d <- data.table::fread(commandArgs(TRUE)[1]); y <- survival::Surv(d$months, d$died)
@@ -111,6 +124,18 @@ def _concordance_race(folder: Path, patients: int) -> Iterator[Race]:
         )
 
 
+def _design_races(folder: Path) -> Iterator[Race]:
+    script = _script(folder, "designs.R", DESIGNS)
+    for (design, name), patients in product(DESIGN_NAMES.items(), (1_000, 100_000)):
+        study = Study.draw([design], patients, 0, 40).write(folder / f"{design}{patients}")
+        yield Race(
+            f"`train` from CSV, with {name}, {patients:,} x 40 columns",
+            "CLI",
+            command("train", study, "--out", study / "model"),
+            {"R: fread, coxph and survfit": process("Rscript", script, study / "data.csv")},
+        )
+
+
 def races() -> Iterator[Race]:
     if reason := absence():
         print(f"Skipped the races with R: {reason}. See docs/results/speed.md.", file=sys.stderr)
@@ -118,7 +143,8 @@ def races() -> Iterator[Race]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["PROGNOSA_CACHE"] = str(folder / "cache")
-        coxph, glmnet = _script(folder, "coxph.R", COXPH), _script(folder, "glmnet.R", GLMNET)
+        coxph = _script(folder, "coxph.R", COXPH)
+        glmnet = _script(folder, "glmnet.R", GLMNET.format(settings=QUICK))
         for patients, columns, target in ((100_000, 120, 3), (2_000, 20, None)):
             study = write_study(folder / f"tall{patients}", patients, columns, "table")
             yield Race(
@@ -137,5 +163,6 @@ def races() -> Iterator[Race]:
                 {"R: five folds of cv.glmnet": process("Rscript", glmnet, study)},
                 target,
             )
+        yield from _design_races(folder)
         with _concordance_race(folder, 100_000) as race:
             yield race

@@ -107,7 +107,8 @@ class Evaluation:
         """Whether the added data beat the baseline, by how much and how surely."""
         found = " ".join(verdict.sentence for verdict in verdicts(self._study))
         for caution in cautions(self._study):
-            log.warning("%s", caution)
+            if caution not in self._study.folds.notes:  # Those were told before the fits.
+                log.warning("%s", caution)
         return found
 
     @cached_property

@@ -92,6 +92,8 @@ def gather_settings(file: Path | None, assignments: list[str] | None) -> dict[st
     """The keys of a TOML settings file, overridden by each --set."""
     import tomllib
 
+    if file is not None and file.is_dir():
+        file /= "settings.toml"  # The folder that tune wrote.
     try:
         text = "" if file is None else file.read_text(encoding="utf-8-sig")
         settings = tomllib.loads(text)

@@ -284,6 +284,9 @@ class CohortSpec:
     column: dict[str, ColumnSpec] = field(default_factory=dict)
 
 
+ADD_THE_LINE = "Add the line, or complete the one marked FILL IN and remove its #."
+
+
 def read_section(kind: type[Section], given: object, where: str) -> Section:
     """One table of settings, with every fault in it reported together."""
     if not isinstance(given, Mapping):
@@ -301,7 +304,7 @@ def read_section(kind: type[Section], given: object, where: str) -> Section:
             problems.append(f"{where} has {key} = {value!r}. {error}")
     for key, entry in known.items():
         if entry.default is MISSING and entry.default_factory is MISSING and key not in written:
-            problems.append(f"{where} needs {key}: {entry.metadata['about']}. Add the line.")
+            problems.append(f"{where} needs {key}: {entry.metadata['about']}. {ADD_THE_LINE}")
     if problems:
         raise InputError(*problems)
     try:

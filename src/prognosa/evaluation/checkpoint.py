@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import pickle
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from time import monotonic, time
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -59,9 +61,10 @@ def _code_version() -> str:
 
 
 def _content_key(content: object) -> str:
-    import joblib
-
-    return str(joblib.hash(content, "sha1"))
+    """joblib's hash would walk every identifier and word in Python, for longer than a small run's fits."""
+    digest = hashlib.sha256()
+    pickle.dump(content, SimpleNamespace(write=digest.update), protocol=5)
+    return digest.hexdigest()
 
 
 def _nameless(note: str, ids: np.ndarray) -> dict[str, Any]:

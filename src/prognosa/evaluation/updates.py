@@ -44,7 +44,7 @@ def measure_update(
         pieces = list(parallel_map(work, folds, "Scoring the update"))
         earlier = [(rows, before.forecast(patients.take(rows), bands=False)) for rows, _ in pieces]
         new |= {
-            "scored": "each scored by an update that left them out",
+            "scored": "each scored by an update that left them out; C is the mean of five folds",
             "scores": _paired(before, earlier, pieces, patients),
         }
     if reference is None:

@@ -204,6 +204,9 @@ class CohortFingerprint:
         return np.asarray(~matches.all(axis=0))
 
 
+NOBODY = CohortFingerprint("", np.zeros(1, dtype=bool))
+
+
 def _outcome_words(cohort: Cohort) -> list[str]:
     months = np.zeros(len(cohort)) if cohort.outcome is None else np.round(cohort.outcome.months)
     labels = [""] * len(cohort) if cohort.outcome is not None or cohort.label is None else cohort.label

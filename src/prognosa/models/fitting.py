@@ -14,7 +14,7 @@ from prognosa.features.combinations import unmet_combinations
 from prognosa.features.features import Features
 from prognosa.models.competing import CompetingRisks
 from prognosa.models.estimator import Training
-from prognosa.models.fingerprint import CohortFingerprint
+from prognosa.models.fingerprint import NOBODY, CohortFingerprint
 from prognosa.models.label_skill import LabelSkill
 from prognosa.models.learner import DEFAULT_MODEL, Learner, ModelChoice
 from prognosa.models.model import OTHER_DEATH_MODEL, Model, Summary, TrainingCohort
@@ -50,7 +50,7 @@ def fit_model(
 ) -> Model:
     """Train on the patients who have an outcome or a label. Only unreadable images are logged.
 
-    A model that is not `kept`, such as a fold's, does not spend time on recognising its patients by value.
+    A model that is not `kept`, such as a fold's, does not spend time on recognising its patients later.
     """
     learner = Learner.of(model, settings)
     if device not in DEVICES:
@@ -104,7 +104,7 @@ def fit_model(
         replace(cohort.endpoint, competing=other_death is not None),
         cohort.simulated,
         seed,
-        (training_cohort(cohort if kept else cohort.only([]), features),),
+        (training_cohort(cohort, features, kept),),
         None if outcome is None else kaplan_meier(outcome, months),
         tuple(prior.summary.lineage[0].cohort for prior in priors),
         (*notes, *unreadable, *features.notes, *_coding_notes(features), *estimator.notes()),
@@ -140,7 +140,9 @@ def with_label_skill(model: Model, cohort: Cohort, seed: int) -> Model:
     named, held_out = np.empty(len(rows), dtype=object), True
     try:
         for part in np.unique(third[tested]):
-            fitted = fit_model(patients.take(third != part), model.learner, None, seed, model.device)
+            fitted = fit_model(
+                patients.take(third != part), model.learner, None, seed, model.device, kept=False
+            )
             named[third == part] = fitted.forecast(patients.take(third == part), bands=False).label
     except InputError:  # Too few to hold any out.
         named, held_out = model.forecast(patients, bands=False).label, False
@@ -210,9 +212,11 @@ def number_classes(cohort: Cohort, classes: tuple[str, ...]) -> np.ndarray | Non
     return np.array([position.get((label or "").casefold(), -1) for label in cohort.label])
 
 
-def training_cohort(cohort: Cohort, features: Features) -> TrainingCohort:
+def training_cohort(cohort: Cohort, features: Features, kept: bool = True) -> TrainingCohort:
     events = 0 if cohort.outcome is None else int(cohort.outcome.event[cohort.outcome.known].sum())
     patients_with = {name: len(block.rows) for name, block in features.blocks.items()}
+    if not kept:
+        return TrainingCohort(cohort.name, len(cohort), events, patients_with, NOBODY, {})
     known = {name: _known(m.table) for name, m in cohort.modalities.items() if len(m.table.columns) <= NARROW}
     return TrainingCohort(
         cohort.name, len(cohort), events, patients_with, CohortFingerprint.of(cohort), known

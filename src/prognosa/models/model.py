@@ -341,8 +341,8 @@ class Model:
         """
         if not self.learner.built_in:
             raise InputError(
-                f"{self.name} is not one of Prognosa's own models, and a saved model holds no code. Keep it "
-                "with pickle or joblib, if only you will open it, or save a built-in model such as bayes."
+                f"{self.name} is not one of Prognosa's own models, and a saved model holds no code. Keep the "
+                "script that trains it, or save a built-in model such as bayes."
             )
         state = {
             "name": self.name,
