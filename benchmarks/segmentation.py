@@ -99,7 +99,8 @@ def trained(folder: Path, examples: list[Example], minutes: float, plain: bool =
         cases = [Case.of(example, plan) for example in examples]
         trainer = UnetTrainer(network, plan, cases, 0, CPU, **({"refined_share": 0.0} if plain else {}))
         trainer.train(Budget(60 * minutes, clock=time.process_time), folder.with_suffix(".checkpoints"))
-        Segmenter(plan, weights_of(network), {"steps": trainer.steps}).save(folder)
+        segmenter = Segmenter(plan, weights_of(network), {"steps": trainer.steps}, device="cpu")
+        (segmenter if plain else segmenter.with_unaided_limit(examples)).save(folder)
     return Segmenter.load(folder, "cpu")
 
 
@@ -164,16 +165,15 @@ def whole_scans(segmenter: Segmenter) -> None:
             "row and column swapped": scan.position(scan.index(middle)[:, [0, 2, 1]]),
         }
         for how, marked in marks.items():
-            found = segmenter.outline_scan(scan, marked).mask
-            refused = objections(scan, found, marked, segmenter.plan) if found.any() else "empty"
-            print(f"{image}, {how}: Dice {dice(found, truth):.2f}; refused: {refused or 'no'}")
+            found = segmenter.outline_scan(scan, marked)
+            refused = objections(scan, found, marked, segmenter.plan) if found.mask.any() else "empty"
+            print(f"{image}, {how}: Dice {dice(found.mask, truth):.2f}; refused: {refused or 'no'}")
     elsewhere = np.random.default_rng(0).permutation(np.argwhere((scan.voxels > -950) & ~truth))[:40]
     passed = 0
     for point in scan.position(elsewhere)[:, None]:
-        found = segmenter.outline_scan(scan, point).mask
-        passed += (
-            found.any() and dice(found, truth) < 0.5 and not objections(scan, found, point, segmenter.plan)
-        )
+        found = segmenter.outline_scan(scan, point)
+        wrong = found.mask.any() and dice(found.mask, truth) < 0.5
+        passed += wrong and not objections(scan, found, point, segmenter.plan)
     print(f"Of {len(elsewhere)} other points in the chest, {passed} give a wrong outline that is not refused")
 
 
@@ -181,9 +181,9 @@ def refusals(segmenter: Segmenter, examples: list[Example]) -> None:
     scores = []
     for example in examples:
         scan = Volume.aligned(example.image, tuple(example.spacing))
-        found = segmenter.outline_scan(scan).mask
-        if not found.any() or objections(scan, found, None, segmenter.plan):
-            scores.append(round(dice(found, example.mask), 2))
+        found = segmenter.outline_scan(scan)
+        if not found.mask.any() or objections(scan, found, None, segmenter.plan):
+            scores.append(round(dice(found.mask, example.mask), 2))
     print(f"Refused {len(scores)} of {len(examples)} held-out tumours, whose Dice was {scores}")
 
 

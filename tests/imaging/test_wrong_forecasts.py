@@ -19,6 +19,7 @@ from prognosa.imaging.encoder import TileEncoder
 from prognosa.imaging.reader import ImageReader
 from prognosa.imaging.scans import read_scan, write_volume
 from prognosa.imaging.simulation import simulate_scan, simulate_tile, write_ct_cohort
+from prognosa.imaging.unet.passes import Refiner
 from prognosa.imaging.unet.plan import Example, make_plan
 from prognosa.imaging.unet.segmenter import Outline, Segmenter
 
@@ -75,8 +76,8 @@ def outlining(request, segmenter, monkeypatch, tmp_path):
         plan = make_plan("ct", [Example(scan.voxels, mask, scan.spacing) for scan, mask in scans])
         segmenter = replace(segmenter, plan=plan)
 
-    def read(scan, mask, point):
-        monkeypatch.setattr(Segmenter, "outline_scan", lambda *_: Outline(mask, 2))
+    def read(scan, mask, point, **facts):
+        monkeypatch.setattr(Segmenter, "outline_scan", lambda *_: Outline(mask, 2, **facts))
         write_volume(scan, tmp_path / "scan.nii")
         return read_ct(ImageFile(tmp_path / "scan.nii", point=point), segmenter, [])
 
@@ -95,6 +96,42 @@ def test_an_outline_unlike_the_training_tumours_is_refused(outlining, lesion):
         outlining(scan, truth, "voxel 3 28 12")
     with pytest.raises(InputError, match="its volume is"):
         outlining(replace(scan, steps=8 * scan.steps), truth, middle)
+
+
+@pytest.mark.parametrize("outlining", ["today"], indirect=True)
+def test_an_outline_that_leaves_the_view_is_an_organ_only_with_little_lung_around(outlining, lesion):
+    scan, truth = lesion
+    assert outlining(scan, truth, "voxel 16 16 12", cut_short=True).outlined is not None
+    buried = scan.holding(np.where(np.indices(truth.shape)[2] < 23, 40, -900))
+    assert outlining(buried, truth, "voxel 16 16 12").outlined is not None
+    with pytest.raises(InputError, match=r"heart or liver.*large tumour a box"):
+        outlining(buried, truth, "voxel 16 16 12", cut_short=True)
+
+
+class Gullible(torch.nn.Module):
+    """Outlines what is solid and, whatever lies there, a ball around the point."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.tensor(20.0))
+
+    def forward(self, inputs):
+        return self.gain * (((inputs[:, :1] > 0.5) | (inputs[:, 3:4] > 2.6)).to(inputs) - 0.5)
+
+
+def test_an_outline_that_only_follows_the_point_is_refused(monkeypatch, tmp_path):
+    scans = [simulate_scan(np.random.default_rng(seed), 8 + seed) for seed in range(8)]
+    examples = [Example(scan.voxels, mask, scan.spacing) for scan, mask in scans]
+    plan = replace(make_plan("ct", examples), limits={"lung": (None, None)})
+    monkeypatch.setattr(Segmenter, "refiner", property(lambda own: Refiner(Gullible(), own.plan)))
+    trusting, (scan, truth) = Segmenter(plan, {}), scans[2]
+    wary = trusting.with_unaided_limit(examples)
+    write_volume(scan.holding(np.where(truth, 40, -820)), tmp_path / "scan.nii")
+    in_tumour, in_lung = (ImageFile(tmp_path / "scan.nii", point=f"voxel {at} {at} 12") for at in (16, 5))
+    assert read_ct(in_lung, trusting, []).outlined is not None
+    assert read_ct(in_tumour, wary, []).outlined is not None
+    with pytest.raises(InputError, match="no point to lead it, the segmenter gives it a 0% chance"):
+        read_ct(in_lung, wary, [])
 
 
 def test_a_real_chest_is_refused_unaided_or_with_row_and_column_swapped(formats, segmenter):

@@ -245,6 +245,7 @@ def train_segmenter(
         ],
         columns=None if tested else ["patient_id", "dice", "hausdorff_95"],
     )
+    segmenter = segmenter.with_unaided_limit([example for _, example, _ in taught])
     summary = {
         "steps": trainer.steps,
         "seed": seed,

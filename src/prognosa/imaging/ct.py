@@ -18,7 +18,7 @@ from prognosa.imaging.problems import unusable
 from prognosa.imaging.reading import Reading, StoredMask, finite
 from prognosa.imaging.resampling import resize, shape_at
 from prognosa.imaging.scans import read_scan, shows_air
-from prognosa.imaging.traits import limits_from_windows, oddities, traits_of
+from prognosa.imaging.traits import like_an_organ, limits_from_windows, oddities, traits_of
 from prognosa.imaging.unet.plan import Plan
 from prognosa.imaging.unet.segmenter import Outline, Segmenter, assumed_point
 from prognosa.imaging.volume import Volume, bounding_box
@@ -42,7 +42,9 @@ LUNG_BELOW_HU = -500
 MOST_GAP_MM = 5.0
 LEAST_SHARE_IN_ONE_PIECE = 0.5
 ASK_FOR_POINT = "Give a point in the tumour, a box around it, or a mask."
-CHECK_POINT = "Check the point or box (voxel means column, row, slice), or give a mask."
+CHECK_POINT = (
+    "Check the point or box (voxel means column, row, slice). Give a large tumour a box, or give a mask."
+)
 UNAIDED = "The scan has no point or box, and finding a lesion unaided is not validated. Check the outline."
 CUT_SHORT = "The outline reaches the edge of the view around the point, so its size may be wrong. Give a box."
 
@@ -55,9 +57,13 @@ def not_hounsfield(path: Path) -> InputError:
     )
 
 
-def objections(scan: Volume, mask: np.ndarray, marked: np.ndarray | None, plan: Plan) -> list[str]:
+def objections(scan: Volume, outlined: Outline, marked: np.ndarray | None, plan: Plan) -> list[str]:
     """Why an outline that is not empty cannot be the tumour, if it cannot."""
-    traits, found = traits_of(scan.voxels, mask, scan.spacing), []
+    mask, found = outlined.mask, []
+    traits = traits_of(scan.voxels, mask, scan.spacing)
+    limits = plan.limits or limits_from_windows(plan.windows, plan.large_length)
+    if outlined.unaided is not None:
+        traits["unaided"] = outlined.unaided
     if marked is None:
         sizes = region_sizes(mask)[1]
         if sizes.max() < LEAST_SHARE_IN_ONE_PIECE * sizes.sum():
@@ -66,9 +72,11 @@ def objections(scan: Volume, mask: np.ndarray, marked: np.ndarray | None, plan: 
         gap = np.linalg.norm(scan.position(np.argwhere(mask)) - marked, axis=1).min()
         if gap > max(MOST_GAP_MM, scan.spacing.max()) and not _encloses(mask, scan.index(marked[0])):
             found.append(f"it lies {gap:.0f} mm from the point")
+        if outlined.cut_short and like_an_organ(traits, limits):
+            found.append("it runs out of the view with little lung around it, as the heart or liver does")
     else:
         del traits["volume"], traits["length"]  # Whoever drew the box has said how large the tumour is.
-    return oddities(traits, plan.limits or limits_from_windows(plan.windows, plan.large_length)) + found
+    return oddities(traits, limits) + found
 
 
 def _encloses(mask: np.ndarray, index: np.ndarray) -> bool:
@@ -95,7 +103,7 @@ def outline(
             )
         notes.append(Note(UNAIDED, caution=UNAIDED))
     found = segmenter.outline_scan(scan, marked)
-    if found.mask.any() and (reasons := objections(scan, found.mask, marked, plan)):
+    if found.mask.any() and (reasons := objections(scan, found, marked, plan)):
         raise unusable(
             "What was outlined in ",
             file.image,

@@ -17,6 +17,11 @@ TRAITS = {
     "fat": ("{:.0%} of it has the density of fat", 1.0, 0.25),
     "lung": ("{:.0%} of what surrounds it is lung", 3.0, 0.0),
 }
+WORDS = {name: words for name, (words, *_) in TRAITS.items()} | {
+    "unaided": "with no point to lead it, the segmenter gives it a {:.0%} chance of being tumour"
+}
+MOST_UNAIDED_LIMIT = 0.3
+LUNG_BESIDE_AN_ORGAN = 0.2
 # A tumour may be smaller, leaner or more surrounded by lung than any in training.
 ONLY_ABOVE, ONLY_BELOW = ("volume", "length", "fat"), ("lung",)
 # However few the training tumours, no limit is stricter than these shares.
@@ -54,6 +59,11 @@ def limits_of(tumours: Iterable[dict[str, float]]) -> Limits:
     return limits
 
 
+def unaided_limit(probabilities: list[float]) -> Limits:
+    """Well under what nine training tumours in ten get, so a briefly trained segmenter refuses less."""
+    return {"unaided": (round(min(float(np.quantile(probabilities, 0.1)) / 2, MOST_UNAIDED_LIMIT), 2), None)}
+
+
 def limits_from_windows(windows: tuple[tuple[float, float], ...], large_length: float) -> Limits:
     """For segmenters of format 1, which kept only percentiles of their tumours' densities and lengths."""
     _, (thinnest, densest), (solid_from, _) = windows
@@ -68,9 +78,14 @@ def limits_from_windows(windows: tuple[tuple[float, float], ...], large_length: 
     }
 
 
+def like_an_organ(traits: dict[str, float], limits: Limits) -> bool:
+    """For an outline with no end in view. It says nothing unless the training tumours lie in the lung."""
+    return limits["lung"][0] == MOST_LUNG_LIMIT and traits["lung"] < LUNG_BESIDE_AN_ORGAN
+
+
 def oddities(traits: dict[str, float], limits: Limits) -> list[str]:
     return [
-        TRAITS[name][0].format(traits[name])
+        WORDS[name].format(traits[name])
         for name, (low, high) in limits.items()
         if name in traits
         and ((low is not None and traits[name] < low) or (high is not None and traits[name] > high))

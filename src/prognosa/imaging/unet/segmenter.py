@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from prognosa.imaging.resampling import resize, shape_at
+from prognosa.imaging.traits import unaided_limit
 from prognosa.imaging.unet.plan import Example, Plan
 from prognosa.imaging.volume import Region, Volume, bounding_box, check_size
 from prognosa.support.errors import require
@@ -25,6 +27,7 @@ FORMAT_VERSION = 2
 CROP_LEEWAY = 1.5
 USUAL_MICRONS_PER_PIXEL = 0.5
 SEEN_DIGITS = 12
+TUMOURS_SEEN_UNAIDED = 20
 SEEN_NOTE = Note(
     "The segmenter was trained on this image, so its outline is better than a new patient's would be.",
     kind="seen_by_segmenter",
@@ -33,11 +36,15 @@ SEEN_NOTE = Note(
 
 @dataclass(frozen=True)
 class Outline:
-    """`cut_short` says that the mask reaches the edge of the part of the scan that was looked at."""
+    """`cut_short` says that the mask reaches the edge of the part of the scan that was looked at.
+
+    `unaided` is the probability of tumour that the mask's likeliest tenth gets when no point is marked.
+    """
 
     mask: np.ndarray
     passes: int
     cut_short: bool = False
+    unaided: float | None = None
 
 
 def main_lesion(probability: np.ndarray, plan: Plan, point: np.ndarray) -> np.ndarray:
@@ -58,6 +65,11 @@ def main_lesion(probability: np.ndarray, plan: Plan, point: np.ndarray) -> np.nd
     return probability
 
 
+def unaided_probability(refiner: Refiner, image: np.ndarray, mask: np.ndarray) -> float:
+    """Told that a lesion is there, a network outlines even air. One pass that is not told shows that up."""
+    return float(np.quantile(replace(refiner, most_passes=1).probabilities(image)[0][mask], 0.9))
+
+
 def outline_array(
     refiner: Refiner, image: np.ndarray, spacing: np.ndarray, point: np.ndarray | None = None
 ) -> Outline:
@@ -67,10 +79,13 @@ def outline_array(
     check_size(working, "At the segmenter's spacing, this image")
     if point is not None:
         point = (point + 0.5) * working / shape - 0.5
-    probability, passes = refiner.probabilities(image if working == shape else resize(image, working), point)
+    image, unaided = image if working == shape else resize(image, working), None
+    probability, passes = refiner.probabilities(image, point)
     if point is not None:
         probability = main_lesion(probability, plan, point)
-    return Outline(resize(probability, shape, above=0.5), passes)
+        if "unaided" in (plan.limits or ()) and (found := probability > 0.5).any():
+            unaided = unaided_probability(refiner, image, found)
+    return Outline(resize(probability, shape, above=0.5), passes, unaided=unaided)
 
 
 def assumed_point(plan: Plan, shape: tuple[int, ...], spacing: np.ndarray) -> np.ndarray | None:
@@ -154,6 +169,17 @@ class Segmenter:
         with forcing(force):
             save_state(folder, "segmenter", FORMAT_VERSION, state)
 
+    def with_unaided_limit(self, examples: Sequence[Example]) -> Segmenter:
+        """Learn from a few training tumours how well they are seen without a point."""
+        plan, outlined = self.plan, [example for example in examples if example.mask.any()]
+        if plan.limits is None:
+            return self
+        found = []
+        for example in outlined[:: -(-len(outlined) // TUMOURS_SEEN_UNAIDED)]:
+            image, mask = (plan.resample(array, example.spacing) for array in (example.image, example.mask))
+            found.append(unaided_probability(self.refiner, image, mask >= mask.max() / 2))
+        return replace(self, plan=replace(plan, limits=plan.limits | unaided_limit(found)))
+
     def has_seen(self, digest: str) -> bool:
         return digest[:SEEN_DIGITS] in self.seen
 
@@ -190,7 +216,7 @@ class Segmenter:
             point = assumed_point(self.plan, upright.shape, spacing)
             found = outline_array(self.refiner, upright.voxels, spacing, point)
             canvas[...] = found.mask
-            return Outline(mask, found.passes)
+            return replace(found, mask=mask)
         indices = upright.index(marked)
         low, high, point = indices.min(axis=0), indices.max(axis=0), indices.mean(axis=0)
         # Further from the point than it has ever looked, the network runs on into liver and chest wall.
@@ -205,4 +231,5 @@ class Segmenter:
             boxed = canvas[box].copy()
             canvas[region] = False
             canvas[box] = boxed
-        return Outline(mask, found.passes, len(marked) == 1 and _cut_short(found.mask, region, upright.shape))
+        cut_short = len(marked) == 1 and _cut_short(found.mask, region, upright.shape)
+        return replace(found, mask=mask, cut_short=cut_short)
