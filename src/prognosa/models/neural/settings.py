@@ -72,7 +72,6 @@ class NetworkSettings(Settings):
 _OF_REGIONS = {
     "encoder": "linear",
     "linear_path": True,
-    "members": 1,
     "learning_rate": 5e-4,
     "batch_size": 32,
     "epochs": 20,
