@@ -6,7 +6,6 @@ from .acquisition.agent.practice import Practice as Practice
 from .api.advice import advise as advise
 from .api.agent import learn_agent as learn_agent
 from .api.agent import load_agent as load_agent
-from .api.evaluation import Evaluation as Evaluation
 from .api.evaluation import evaluate as evaluate
 from .api.evaluation import validate as validate
 from .api.explanation import Explained as Explained
@@ -19,6 +18,7 @@ from .api.networks import network as network
 from .api.policies import PolicyComparison as PolicyComparison
 from .api.policies import compare_policies as compare_policies
 from .api.publishing import publish as publish
+from .api.results import Evaluation as Evaluation
 from .api.sklearn import BayesCox as BayesCox
 from .api.training import load as load
 from .api.training import train as train

@@ -18,7 +18,7 @@ from prognosa.models.model import Model, as_models
 from prognosa.models.updating import require_new_patients
 
 if TYPE_CHECKING:
-    from prognosa.api.evaluation import Evaluation
+    from prognosa.api.results import Evaluation
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from prognosa.support.notes import worded
 from prognosa.support.output import check_output
 
 if TYPE_CHECKING:
-    from prognosa.api.evaluation import Evaluation
+    from prognosa.api.results import Evaluation
     from prognosa.cohort.cohort import Cohort
 
 app = typer.Typer()
