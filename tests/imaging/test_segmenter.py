@@ -18,7 +18,7 @@ from prognosa.imaging.masks import read_mask
 from prognosa.imaging.resampling import resize
 from prognosa.imaging.scans import read_scan, write_volume
 from prognosa.imaging.scores import dice
-from prognosa.imaging.simulation import simulate_tile
+from prognosa.imaging.simulation import simulate_scan, simulate_tile
 from prognosa.imaging.unet import passes, training
 from prognosa.imaging.unet.folding import fold, unfold
 from prognosa.imaging.unet.muon import Muon
@@ -52,6 +52,13 @@ def test_training_on_ct_learns_and_reports_held_out_scores(cli, ct_cohort, tmp_p
     assert scores.dice.mean() > 0.75 and scores.hausdorff_95.median() < 6
     saved = (tmp_path / "unet/segmenter.json").read_text()
     assert len(json.loads(saved)["seen"]) == 19 and "SIM0" not in saved
+    assert json.loads(saved)["plan"]["limits"]["unaided"][0] > 0.1
+
+
+def test_thin_slices_are_made_coarse_enough_for_a_patch_to_show_the_lesions_surroundings():
+    scan, mask = simulate_scan(np.random.default_rng(0), 22, shape=(90, 90, 90), spacing=(1.0, 1.0, 1.0))
+    plan = make_plan("ct", [Example(scan.voxels, mask, scan.spacing)])
+    assert min(np.multiply(plan.patch, plan.spacing)) > 1.4 * 44
 
 
 def test_training_on_tiles_holds_out_whole_patients_and_outlines_any_size(tile_manifest, tmp_path, small):

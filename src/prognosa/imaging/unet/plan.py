@@ -17,6 +17,8 @@ ImageKind = Literal["ct", "histology"]
 
 FILTERS = {3: (24, 48, 96), 2: (32, 64, 96, 128)}
 LARGEST_PATCH_SIDE = {3: 32, 2: 128}
+# Scans are made coarse enough that a patch is this many typical lesions wide, to show what is around one.
+LESIONS_A_PATCH = 1.5
 SAMPLED_VOXELS = 4096
 # Lesions count as centred in their crops if this share of them covers the middle voxel.
 CENTRED_SHARE = 0.85
@@ -124,12 +126,14 @@ def make_plan(kind: ImageKind, examples: Sequence[Example], microns_per_pixel: f
         raise InputError("Every training mask is empty, so there is nothing to learn. Check the mask files.")
     dimensions = examples[0].mask.ndim
     # The finer quarter of the scans sets the spacing, so that thick slices do not blur the thin ones.
-    spacing = np.percentile([example.spacing for example in examples], 25, axis=0).round(3)
+    spacing = np.percentile([example.spacing for example in examples], 25, axis=0)
     fields = np.array([np.array(example.mask.shape) * example.spacing for example in examples])
     lesions = np.array(
         [[part.stop - part.start for part in bounding_box(each.mask)] * each.spacing for each in outlined]
     )
-    multiple = 2 ** len(FILTERS[dimensions])
+    if kind == "ct":
+        spacing = np.maximum(spacing, LESIONS_A_PATCH * np.median(lesions) / LARGEST_PATCH_SIDE[3])
+    spacing, multiple = spacing.round(3), 2 ** len(FILTERS[dimensions])
     wanted = np.minimum(1.5 * np.percentile(lesions, 90, axis=0), np.median(fields, axis=0)) / spacing
     # With two slices at the deepest level, PyTorch's bfloat16 convolution gives wrong gradients on a CPU.
     patch = np.clip(np.ceil(wanted / multiple) * multiple, 3 * multiple, LARGEST_PATCH_SIDE[dimensions])
