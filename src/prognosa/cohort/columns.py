@@ -132,6 +132,9 @@ def _amounts(
 
 def _flag_words(column: Column) -> frozenset[str]:
     written = () if plain_numbers(column) is not None else distinct(as_texts(column))[0]
+    together = "".join(written).lower()
+    if "true" not in together and "false" not in together:
+        return frozenset()
     return frozenset(cell for cell in written if len(cell) < 8 and cell.strip().lower() in ("true", "false"))
 
 

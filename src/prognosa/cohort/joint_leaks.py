@@ -36,19 +36,27 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 def _best_pair(values: np.ndarray, target: np.ndarray) -> list[int]:
     """The two columns that explain most of the target beyond either alone, where both are filled."""
     present, filled = (~np.isnan(values)).astype(float), np.nan_to_num(values)
-    count = present.T @ present
-    weighted = present * target[:, None]
-    sums, target_sums = filled.T @ present, weighted.T @ present
-    spread, target_spread = (filled**2).T @ present - sums**2 / count, weighted.T @ weighted
-    target_spread -= target_sums**2 / count
-    between = (filled.T @ filled - sums * sums.T / count) / np.sqrt(spread * spread.T)
+    # Columns of one table mostly have their blanks in the same rows, so each pattern is summed over once.
+    packed = np.packbits(present.T > 0, axis=1).copy(order="C")
+    _, first, pattern = np.unique(
+        packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
+    )
+    rows = present[:, first]
+    weighted = rows * target[:, None]
+    count, target_sums = (rows.T @ rows)[pattern], (weighted.T @ rows)[pattern]
+    sums = filled.T @ rows
+    spread = (filled**2).T @ rows - sums**2 / count
+    target_spread = (weighted.T @ weighted)[pattern] - target_sums**2 / count
     alone = (filled.T @ weighted - sums * target_sums / count) / np.sqrt(spread * target_spread)
-    explained = (alone**2 + alone.T**2 - 2 * alone * alone.T * between) / (1 - between**2)
-    sound = (count >= FEWEST_PATIENTS) & (between**2 < 1 - 1e-9) & (spread > 1e-6) & (spread.T > 1e-6)
-    gain = np.log((1 - np.maximum(alone**2, alone.T**2)).clip(1e-9))
-    gain -= np.log((1 - explained).clip(1e-9))
-    evidence = np.nan_to_num(np.where(sound & (explained > HALF), (count - 3) * gain, 0))
-    return list(map(int, np.unravel_index(evidence.argmax(), evidence.shape))) if evidence.any() else []
+    scale = np.where((count >= FEWEST_PATIENTS) & (spread > 1e-6), spread**-0.5, np.nan)[:, pattern]
+    alone, means = alone[:, pattern], (sums / np.sqrt(count))[:, pattern]
+    between = (filled.T @ filled - means * means.T) * scale * scale.T
+    explained = alone.T**2 + (alone - alone.T * between) ** 2 / (1 - between**2)
+    one, other = np.nonzero((explained > HALF) & (between**2 < 1 - 1e-9))
+    gain = np.log((1 - np.maximum(alone[one, other] ** 2, alone[other, one] ** 2)).clip(1e-9))
+    gain -= np.log((1 - explained[one, other]).clip(1e-9))
+    evidence = np.nan_to_num((count[one, pattern[other]] - 3) * gain)
+    return sorted([int(one[evidence.argmax()]), int(other[evidence.argmax()])]) if evidence.any() else []
 
 
 def _best_sum(values: np.ndarray, target: np.ndarray) -> list[int]:

@@ -350,15 +350,20 @@ def _codes_stored_as_numbers(table: Table) -> dict[str, np.ndarray]:
     return {name: cells for name, cells in columns if holds_codes(name, cells)}
 
 
+@lru_cache(maxsize=4)
+def _gene_keys(gene_sets: tuple[tuple[str, tuple[str, ...]], ...]) -> list[frozenset[str]]:
+    return [frozenset(map(gene_key, members)) for _, members in gene_sets]
+
+
 @lru_cache(maxsize=16)
 def _usable_pathways(
     gene_sets: tuple[tuple[str, tuple[str, ...]], ...], min_coverage: float, genes: tuple[str, ...]
 ) -> dict[str, np.ndarray]:
-    """Cached, because every fold asks the same."""
+    """Cached, because most folds ask the same."""
     position = {gene_key(gene): at for at, gene in enumerate(genes)} if gene_sets else {}
     pathways = {}
-    for name, members in gene_sets:
-        found = position.keys() & map(gene_key, members)
+    for (name, members), keys in zip(gene_sets, _gene_keys(gene_sets), strict=True):
+        found = position.keys() & keys
         if found and len(found) >= min_coverage * len(members):
             pathways[name] = np.array(sorted(map(position.__getitem__, found)), dtype=np.int32)
     return pathways
