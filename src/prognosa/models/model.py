@@ -281,7 +281,8 @@ class Model:
         -------
         DataFrame
             `patient_id`, `pathway`, `modality`, `region`, its `share` of the tissue, and `attention`. Both
-            sum to 1 over a patient's regions. `Explained.tiles` gives each tile's `region`.
+            sum to 1 over a patient's regions. `Explained.tiles` gives each tile's `region`. It is the
+            attention of the network's first member.
 
         Examples
         --------

@@ -15,7 +15,10 @@ ALL_PATHWAYS = "(all)"
 
 @torch.no_grad()
 def attention_table(network: Network, features: Features, device: torch.device) -> pd.DataFrame | None:
-    """The members' mean. `patient` is a position in `features`. None if the fusion has no such attention."""
+    """`patient` is a position in `features`. None if the fusion has no such attention.
+
+    It is the first member's. Members look at different regions, so their mean would show none's pattern.
+    """
     views = network.layout.views
     if not network.fusion.shows_attention or all(view.image_shape is None for view in views.values()):
         return None
@@ -28,7 +31,7 @@ def attention_table(network: Network, features: Features, device: torch.device) 
         shares = [(own.shares[0] * part.present[0, :, at, None]) for at, own in encodings.regions.items()]
         if not any(own.any() for own in shares):
             continue
-        attention = network.fusion(encodings, None).attention.mean(0).cpu().numpy()
+        attention = network.fusion(encodings, None).attention[0].cpu().numpy()
         pathways = [
             pathway
             for name in names[list(encodings.pathways)]
