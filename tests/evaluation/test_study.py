@@ -161,6 +161,12 @@ def test_levels_that_coincide_get_no_adjusted_ratio():
     ]
 
 
+@pytest.mark.parametrize("name", ["metabric", "tcga/luad", "tcga/brca"])
+def test_real_tables_with_rare_levels_and_blanks_get_adjusted_ratios(data, name, tmp_path):
+    evaluate(prognosa.read_cohort(data / name).only("clinical"), folds=2).report(tmp_path)
+    assert pd.read_csv(tmp_path / "tables/hazard_ratios.csv")["p"].notna().sum() >= 5
+
+
 def test_a_benefit_that_grows_with_risk_is_found(result):
     rng = np.random.default_rng(0)
     risk, given = rng.normal(size=900), rng.random(900) < 0.5

@@ -9,6 +9,7 @@ from sksurv.util import Surv
 
 from prognosa.cohort.simulation import draw_outcome
 from prognosa.survival.cox import CoxLikelihood, fit_cox
+from prognosa.survival.newton import find_mode
 from prognosa.survival.outcome import Outcome
 
 
@@ -48,3 +49,14 @@ def test_gradient_is_the_slope_of_the_likelihood(seed):
         (likelihood.value(scores + 1e-6 * c) - likelihood.value(scores - 1e-6 * c)) / 2e-6 for c in design.T
     ]
     assert likelihood.derivatives(design, scores)[0] == pytest.approx(slopes, abs=1e-5)
+
+
+def test_a_start_far_from_the_mode_reaches_it_all_the_same():
+    values, outcome = tied_study(0)
+    values[:, 2] = np.arange(len(values)) < 8
+    near, far = (
+        find_mode(CoxLikelihood(outcome), values, np.full(3, 1e-12), start=np.array([0, 0, start]))
+        for start in (0.0, -40.0)
+    )
+    assert far.converged
+    np.testing.assert_allclose(far.coefficients, near.coefficients, atol=1e-6)

@@ -80,5 +80,10 @@ def find_mode(
         step = covariance @ gradient
         if step @ gradient < tolerance:
             return Mode(point + step, covariance, converged=True)
-        point = climb(likelihood, design, offset, precision, point, step)
+        if (moved := climb(likelihood, design, offset, precision, point, step)) is point:
+            break
+        point = moved
+    if start is not None and start.any():
+        # Where a start is far out the likelihood is flat, and no halving tames the step.
+        return find_mode(likelihood, design, precision, offset, tolerance=tolerance)
     return Mode(point, covariance, converged=False)
