@@ -137,3 +137,16 @@ def test_words_settle_competing_deaths_and_a_row_for_each_endpoint_gets_a_where(
     drafted(tmp_path, columns, ['{ "etype" = 2 }'])
     outcome = read_cohort(tmp_path).outcome
     assert (len(outcome), outcome.event.sum(), outcome.other_death.sum()) == (30, 10, 10)
+
+
+def test_a_date_of_death_serves_as_the_status(study):
+    died, start = study.outcomes.pop("died") == 1, pd.Timestamp("2015-01-01")
+    last = start + pd.to_timedelta((30 * study.outcomes.pop("time")).round(), "D")
+    study.outcomes = study.outcomes.assign(diagnosis_date=start, last_visit=last, death_date=last[died])
+    study.files["LUAD_clinicalMatrix"] = "sampleID\tage\nA\t60\n"
+    draft = draft_cohort(folder := without_settings(study))
+    assert not draft.blanks
+    assert "LUAD_clinicalMatrix has no ending" in draft.skipped[0]
+    cohort = read_cohort(folder)
+    assert cohort.outcome.event.tolist() == died.tolist()
+    assert cohort.endpoint.event == "death"

@@ -166,3 +166,63 @@ def test_chance_and_strong_predictors_are_not_taken_for_leaks(patients):
     frame = pd.DataFrame(noise, index).add_prefix("x")
     cohort = Cohort.from_frames({"m": frame}, outcome, time="t", unit="months", event="e", event_value=1)
     assert len(cohort.modalities["m"].table.columns) == 2201
+
+
+@pytest.mark.parametrize("zeros_written", [0, 3])
+def test_a_status_filled_in_only_for_events_never_drops_the_survivors(study, zeros_written):
+    died = study.outcomes["died"] == 1
+    study.outcomes["died"] = study.outcomes["died"].where(died | ((~died).cumsum() <= zeros_written))
+    assert f"died is blank for {(~died).sum() - zeros_written} patients" in study.refusal()
+    study.keys["outcome"]["censored_value"] = '["", 0]'
+    outcome = study.read().outcome
+    assert outcome.known.all()
+    assert outcome.event.tolist() == died.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "yes", "no"), [("alive", 1, 0), ("Is alive?", "Yes", "No"), ("censored", "y", "n")]
+)
+def test_yes_in_a_column_named_for_no_event_must_be_confirmed(study, name, yes, no):
+    study.outcomes[name] = study.outcomes.pop("died").map({0: yes, 1: no})
+    study.keys["outcome"] |= {"event": f'"{name}"', "event_value": f'"{yes}"'}
+    assert "usually means" in study.refusal()
+    study.keys["outcome"]["censored_value"] = f'"{no}"'
+    assert study.read().outcome.event.tolist() == (study.outcomes[name] == yes).tolist()
+
+
+def dated(study):
+    """Of each four patients: one is well, one relapses and dies, one only dies, and one only relapses."""
+    start = pd.Timestamp("2015-01-01")
+    days = {"relapse": [None, 100, None, 150], "death": [None, 400, 500, None], "seen": [900, 300, 450, 800]}
+    dates = {name: start + pd.to_timedelta(own * 10, "D") for name, own in days.items()}
+    study.outcomes = study.outcomes[["patient_id"]].assign(diagnosed=start, **dates)
+    study.keys["outcome"] = {"file": '"outcomes.csv"', "start": '"diagnosed"'}
+    return study.keys["outcome"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "days", "events"),
+    [
+        ({"end": ["death", "seen"], "event": ["death"]}, [900, 400, 500, 800], [0, 1, 1, 0]),
+        ({"event": ["relapse", "death"]}, [900, 100, 500, 150], [0, 1, 1, 1]),
+        ({"event": ["relapse"], "any_death": '"death"'}, [900, 100, 500, 150], [0, 1, 0, 1]),
+    ],
+)
+def test_a_date_that_is_filled_in_can_be_the_event(study, keys, days, events):
+    dated(study).update({"end": ["relapse", "death", "seen"]} | keys)
+    outcome = study.read().outcome
+    assert (outcome.months[:4] * 365.25 / 12).round().tolist() == days
+    assert outcome.event[:4].tolist() == events
+    assert "any_death" not in keys or outcome.other_death[:4].tolist() == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("end", "event", "fix"),
+    [
+        (["seen", "death"], ["death"], "List death before seen"),
+        (["death", "relapse", "seen"], ["relapse", "death"], "List relapse before death"),
+    ],
+)
+def test_dates_in_an_order_that_would_misdate_events_are_refused(study, end, event, fix):
+    dated(study).update(end=end, event=event)
+    assert fix in study.refusal()

@@ -108,3 +108,29 @@ def test_no_real_held_out_patient_is_refused_alone_or_in_a_batch(data, name):
         preprocessor = Preprocessor.fit(modality.keep(entries[::2])).preprocessor
         for held_out in (entries[1::2], *entries[1::8, None]):
             assert review_modality(preprocessor, modality.keep(held_out)) == []
+
+
+@pytest.mark.parametrize(("name", "counts"), [("pack_years", [20, 5, 40]), ("lnp", [1, 1, 2, 7])])
+def test_none_where_a_zero_is_lacking_is_refused(study, name, counts):
+    study.clinical[name] = np.resize(np.array(["None", *counts], object), 40)
+    assert f'line 2 (patient 001), {name}: "None" could mean 0 or unknown' in study.refusal()
+    study.set("clinical", 1, name, 0)
+    study.set("clinical", 2, "age", "None")
+    table = study.read().modalities["clinical"].table
+    assert np.isnan(table.numbers[[0, 2], [table.number_columns.index(own) for own in (name, "age")]]).all()
+
+
+@pytest.mark.parametrize("patients", [1, 3])
+def test_a_new_patient_s_none_is_judged_by_what_the_model_learned(study, patients):
+    study.clinical["nodes"] = [4, 1, 2, 0] * 10
+    study.clinical["illnesses"] = ["None", "1", "2", "many"] * 10
+    study.keys["clinical"]["categorical"] = ["illnesses"]
+    model = prognosa.train(study.read())
+    del study.keys["clinical"]["categorical"]
+    study.set("clinical", 0, "age", None)
+    clean = predict(model, study).risk[:patients]
+    study.set("clinical", 0, "age", "None")
+    np.testing.assert_allclose(predict(model, study, patients).risk, clean, rtol=1e-5)
+    study.set("clinical", 0, "nodes", "none")
+    with pytest.raises(prognosa.InputError, match="could mean 0 or unknown"):
+        predict(model, study, patients)

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from prognosa.cohort.cohort import Cohort
-from prognosa.cohort.findings import counted
 from prognosa.explanation.contributions import Contributions
 from prognosa.explanation.explanation import DEFAULT_MONTH, Explanation, explain_prepared
 from prognosa.models.forecast import Months, without_usable_data
@@ -24,6 +23,7 @@ from prognosa.support import layouts
 from prognosa.support.errors import InputError
 from prognosa.support.notes import UNUSABLE, Note, option
 from prognosa.support.output import atomic_folder, csv_text, forcing, write_csv
+from prognosa.support.wording import counted
 
 ROWS_PER_WRITE = 400_000
 HEAT_MAP_SIDE = 1600

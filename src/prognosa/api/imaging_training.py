@@ -15,7 +15,6 @@ from typing import Any, cast, get_args
 import numpy as np
 import pandas as pd
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.manifest import Manifest, read_manifest
 from prognosa.cohort.modality import ImageFile
 from prognosa.imaging.batches import attempt_all
@@ -31,6 +30,7 @@ from prognosa.support.errors import InputError, require, suggestion
 from prognosa.support.notes import Note, option
 from prognosa.support.output import atomic_folder, csv_text, forcing
 from prognosa.support.progress import track
+from prognosa.support.wording import counted
 
 log = logging.getLogger(__name__)
 

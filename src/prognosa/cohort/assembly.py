@@ -13,7 +13,7 @@ from prognosa.cohort.columns import Part
 from prognosa.cohort.comparators import Comparator, read_comparator
 from prognosa.cohort.descriptions import described_columns, description_problems
 from prognosa.cohort.endpoints import Endpoint
-from prognosa.cohort.findings import Findings, about_patients, counted
+from prognosa.cohort.findings import Findings, about_patients
 from prognosa.cohort.genes import read_gene_sets
 from prognosa.cohort.identifiers import id_key
 from prognosa.cohort.joint_leaks import joint_leak_problems
@@ -33,6 +33,7 @@ from prognosa.cohort.tables.matrix import Matrix
 from prognosa.cohort.tables.sheet import Sheet
 from prognosa.support.errors import InputError, listing, suggestion
 from prognosa.support.notes import Note, private
+from prognosa.support.wording import counted
 from prognosa.survival.outcome import Outcome
 
 Built = TypeVar("Built")

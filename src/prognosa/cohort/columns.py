@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from prognosa.cohort.findings import Findings, counted
+from prognosa.cohort.findings import Findings
 from prognosa.cohort.identifiers import Identifiers
 from prognosa.cohort.leaks import is_row_number
 from prognosa.cohort.modality import Table
@@ -18,10 +18,12 @@ from prognosa.cohort.tables.amounts import Amounts, read_amounts
 from prognosa.cohort.tables.cells import as_texts, categories, column_key, is_missing, objects, tidy
 from prognosa.cohort.tables.column import Column, distinct, plain_numbers
 from prognosa.cohort.tables.dates import looks_like_date
+from prognosa.cohort.tables.none import NONE_ADVICE, lacks_its_zero, none_rows, with_nones
 from prognosa.cohort.tables.numbers import Parsed, is_ambiguous, number_advice
 from prognosa.cohort.units import split_unit
 from prognosa.support.errors import listing, suggestion
 from prognosa.support.notes import Note
+from prognosa.support.wording import counted
 
 CELLS_NAMED = 5
 # Columns become rows this many at a time, so that the work stays in the processor's cache.
@@ -154,6 +156,11 @@ def typed_column(rows: PatientRows, position: int, findings: Findings | None) ->
             return objects(kept, len(written))[codes], ""
         if not parsed.unread and (np.abs(parsed.values - 0.5) > 0.5).any():
             _refuse_text(rows, rows.sheet.header[position], cells, Parsed(parsed.values, flags), findings)
+    if not parsed.unread and (nones := none_rows(rows.sheet.columns[position], parsed.values)):
+        if findings is None and not np.isnan(parsed.values).all():
+            return with_nones(parsed.values, nones), ""
+        if findings is not None and lacks_its_zero(name := rows.sheet.header[position], parsed.values):
+            findings.problems.append(f"{rows.where(nones[0], name)}: {NONE_ADVICE}")
     if not parsed.unread and not (np.isnan(parsed.values[:50]).all() and np.isnan(parsed.values).all()):
         return parsed.values, ""
     cells = as_texts(rows.sheet.columns[position])

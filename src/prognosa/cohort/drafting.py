@@ -107,14 +107,20 @@ def _code(answer: str) -> int | str:
     return int(answer) if re.fullmatch(r"[1-9]?\d", answer) else answer
 
 
-def _draft_dates(draft: Draft, dates: list[str]) -> None:
+def _draft_dates(draft: Draft, found: FollowUp) -> None:
+    dates = found.dates
     entries = [name for name in dates if ENTRY.search(column_key(name))]
     starts = [name for name in dates if START.search(column_key(name))]
     ends = [name for name in dates if name not in (*starts, *entries) and END.search(column_key(name))]
     start = draft.settle("start", starts, "Which date does follow-up start on?", dates)
-    deaths = [name for name in ends if re.search("death|died", column_key(name))]
-    if len(ends) == 2 and len(deaths) == 1:
-        draft.add("end", sorted(ends, key=lambda name: name not in deaths), "the first that is filled in")
+    visits = [name for name in ends if name not in found.deaths]
+    if len(found.deaths) == 1 and (len(visits) == 1 or found.dated_deaths):
+        question = "Which date were the living last seen on?"
+        choices = [name for name in dates if name not in (start, *found.deaths)]
+        if visit := visits[0] if len(visits) == 1 else draft.ask(question, choices):
+            draft.add("end", [*found.deaths, visit], "the first that is filled in")
+        else:
+            draft.leave("end", question, f" List it after {found.deaths[0]}. One of: {listing(choices)}")
     else:
         draft.settle("end", ends, "Which date does follow-up end on?", dates)
     if later := [name for name in entries if name != start]:
@@ -134,10 +140,13 @@ def _draft_times(draft: Draft, found: FollowUp) -> str | None:
 def _draft_outcome(draft: Draft, table: FoundTable, found: FollowUp, id_column: str) -> None:
     draft.section("[outcome]", table, id_column)
     time, events = None, found.events
-    if found.times:
+    if found.times and events:
         time = _draft_times(draft, found)
     else:
-        _draft_dates(draft, found.dates)
+        _draft_dates(draft, found)
+    if found.dated_deaths:
+        draft.add("event", found.deaths[0], "it happened if this date is filled in")
+        return
     # A plain `status` goes with a time that has no event of its own.
     matching = [name for name in events if time and are_paired(time, name)]
     unclaimed = [

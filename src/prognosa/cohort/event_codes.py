@@ -7,21 +7,28 @@ from collections import Counter
 
 import numpy as np
 
-from prognosa.cohort.findings import Findings, counted
+from prognosa.cohort.findings import Findings
 from prognosa.cohort.patients import PatientRows
 from prognosa.cohort.spec import OutcomeSpec
 from prognosa.cohort.tables.cells import (
     MISSING_AMONG_NUMBERS,
     Label,
+    column_key,
     is_missing,
     tidy,
     value_key,
 )
 from prognosa.cohort.tables.column import distinct
+from prognosa.cohort.tables.dates import is_filled
 from prognosa.support.errors import listing
+from prognosa.support.wording import counted
 
 CENSORED, EVENT, COMPETING = 0.0, 1.0, 2.0
 _ALIVE = re.compile(r"(?:\d:)?(?:alive|living|censored)", re.IGNORECASE)
+_NAMED_CENSORED = re.compile(r"censor(ed|ship)|cnsr")
+_NAMED_ALIVE = re.compile(
+    r"(?!.*(dead|death|died|decea|status))(.*_)?(alive|living|survived|survivor)(\W*$|_)"
+)
 _ANY_DEATH = re.compile(r"\b(dead|died|death|deceased)\b", re.IGNORECASE)
 _DEAD = re.compile(r"(?:\d:)?(?:dead|died|death|deceased)", re.IGNORECASE)
 
@@ -30,6 +37,8 @@ def read_status(rows: PatientRows, column: str, spec: OutcomeSpec, findings: Fin
     """`CENSORED`, `EVENT` or `COMPETING` for each row, and NaN for a blank."""
     cells = rows.sheet.cells(column)
     written, codes = distinct(cells)
+    if spec.is_end(column):
+        return np.array([EVENT if is_filled(tidy(cell)) else CENSORED for cell in written])[codes]
     counts = dict(zip(written, np.bincount(codes).tolist(), strict=True))
     tidied = {cell: tidy(cell) for cell in counts}
     keys = {cell: value_key(re.sub(r"^(\d+),0+$", r"\1", text)) for cell, text in tidied.items()}
@@ -82,6 +91,13 @@ def _check_words(
             f'{rows.sheet.source}, {column}: event_value makes "{alive[0]}" the event. Give the value that '
             f"means the event happened, such as {listing(censored) or 'Dead'}."
         )
+    elif (yes := set(map(value_key, events)) & {"1", "y", "yes"}) and (opposite := _opposite(column, spec)):
+        no = next((value_key(word) if value_key(word).isdigit() else f'"{word}"' for word in censored), 0)
+        findings.problems.append(
+            f"{rows.sheet.source}: event_value is {min(yes)}, but in a column named {column} {min(yes)} "
+            f"usually means {opposite}. Set event_value = {no}; or if "
+            f"{min(yes)} is the event, confirm it with censored_value = {no}."
+        )
     elif alive := [word for word in competing if _ALIVE.fullmatch(word)]:
         findings.problems.append(
             f'{rows.sheet.source}, {column}: competing_value makes "{alive[0]}" a competing event. Give the '
@@ -98,6 +114,14 @@ def _check_words(
             f"risk if it rules the event out, as another death does. Move it to competing_value. If it "
             "only ends follow-up, say so with competing_value = []."
         )
+
+
+def _opposite(column: str, spec: OutcomeSpec) -> str:
+    """What a yes means in a column that is named for the lack of the event, unless that is settled."""
+    if spec.censored_value:
+        return ""
+    key = column_key(column)
+    return "censored" if _NAMED_CENSORED.search(key) else "alive" * bool(_NAMED_ALIVE.match(key))
 
 
 def _maybe_competing(censored: list[str], column: str, spec: OutcomeSpec) -> list[str]:

@@ -31,11 +31,3 @@ class Findings:
 def about_patients(finding: str, patients: Sequence[str], kind: str) -> Note:
     """A finding, followed by the first few patients to whom it applies."""
     return Note(finding, private(f": {listing(patients, 4)}"), ".", kind=kind, patients=patients)
-
-
-def counted(number: int, noun: str) -> str:
-    """
-    >>> counted(1, "row"), counted(1200, "row")
-    ('1 row', '1,200 rows')
-    """
-    return f"{number:,} {noun}" + "s" * (number != 1)

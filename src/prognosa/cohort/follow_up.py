@@ -7,20 +7,20 @@ from itertools import chain
 
 import numpy as np
 
-from prognosa.cohort.findings import Findings, counted
+from prognosa.cohort.findings import Findings
 from prognosa.cohort.patients import PatientRows
 from prognosa.cohort.spec import MONTHS_IN, OutcomeSpec
 from prognosa.cohort.tables.amounts import is_lower_bound
 from prognosa.cohort.tables.cells import (
     column_key,
-    is_missing,
     tidied,
     tidy,
 )
-from prognosa.cohort.tables.dates import day_number, orders_shown
+from prognosa.cohort.tables.dates import day_number, is_filled, orders_shown
 from prognosa.cohort.tables.numbers import number_advice
 from prognosa.support.errors import InputError, listing
 from prognosa.support.notes import Note
+from prognosa.support.wording import counted
 from prognosa.survival.censoring import first_supported_month
 from prognosa.survival.outcome import Outcome
 
@@ -98,12 +98,37 @@ def _months_from_time(
     return np.where((months >= 0) & (months <= LONGEST_MONTHS), months, np.nan)
 
 
+def _misordered_ends(rows: PatientRows, days: dict[str, np.ndarray], status: np.ndarray) -> list[str]:
+    """The first of these dates that is filled in counts, so those of events must lead, the earliest first.
+
+    The date of an event shows itself by being blank for the censored.
+    """
+    ended, censored = status > 0, status == 0
+    if not (ended.any() and censored.any()):
+        return []
+    filled = {name: ~np.isnan(own) for name, own in days.items()}
+    of_events = {name for name, own in filled.items() if own[ended].mean() > 2 * own[censored].mean()}
+    problems, undated = [], ended.copy()
+    for at, name in enumerate(days):
+        for later in filter(of_events.__contains__, list(days)[at + 1 :]):
+            gaps = days[later] - days[name]
+            wrong = (gaps < 0) & ~filled[later][censored].any() if name in of_events else np.abs(gaps) > 0
+            if len(found := np.flatnonzero(undated & wrong)):
+                problems.append(
+                    f"{rows.where(found[0])}: the event would be dated by {name}, which comes first in end, "
+                    f"although {later} is filled in and differs ({counted(len(found), 'such row')}). List "
+                    f"{later} before {name}."
+                )
+        undated &= ~filled[name]
+    return problems
+
+
 def _months_from_dates(
-    rows: PatientRows, spec: OutcomeSpec, findings: Findings
+    rows: PatientRows, spec: OutcomeSpec, status: np.ndarray, findings: Findings
 ) -> tuple[np.ndarray, np.ndarray]:
     columns = {name: tidied(rows.sheet.cells(name)) for name in (spec.start, *spec.end, spec.entry) if name}
     every = dict.fromkeys(chain(*columns.values()))
-    written = dict.fromkeys(cell for cell in every if not is_missing(cell) and cell != "-")
+    written = dict.fromkeys(filter(is_filled, every))
     shown, depends = orders_shown(written)
     if not spec.date_order and (len(shown) > 1 or (depends and not shown)):
         raise InputError(
@@ -130,6 +155,7 @@ def _months_from_dates(
     end = np.full(len(rows.ids), np.nan)
     for name in spec.end:
         end = np.where(np.isnan(end), days[name], end)
+    findings.problems += _misordered_ends(rows, {name: days[name] for name in spec.end}, status)
     elapsed = end - days[str(spec.start)]
     findings.problems += [
         f"{rows.where(row)}: follow-up is negative, ending {-elapsed[row]:g} days before {spec.start}. "
@@ -140,10 +166,12 @@ def _months_from_dates(
     return np.where(elapsed >= 0, elapsed, np.nan)[:, None] * MONTHS_IN["days"], waited * MONTHS_IN["days"]
 
 
-def read_months(rows: PatientRows, spec: OutcomeSpec, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
+def read_months(
+    rows: PatientRows, spec: OutcomeSpec, status: np.ndarray, findings: Findings
+) -> tuple[np.ndarray, np.ndarray]:
     """The end of follow-up as (patients, time columns), and the entry. NaN is a blank."""
     if not spec.unit or not spec.time:
-        return _months_from_dates(rows, spec, findings)
+        return _months_from_dates(rows, spec, status, findings)
     ends = np.column_stack([_months_from_time(rows, time, spec.unit, findings) for time in spec.time])
     if not spec.entry:
         return ends, np.zeros(len(ends))

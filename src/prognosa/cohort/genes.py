@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from prognosa.cohort.findings import Findings, counted
+from prognosa.cohort.findings import Findings
 from prognosa.cohort.tables.cells import is_missing, tidy, without_version
 from prognosa.cohort.tables.files import require_file
 from prognosa.cohort.tables.text import read_lines
 from prognosa.support.errors import InputError, listing
+from prognosa.support.wording import counted
 
 _AS_DATE = re.compile(
     r"(\d{1,2})-(mar|sep|dec)(?:-\d{2,4})?|\d{4}-(03|09|12)-(\d\d)(?: 00:00:00)?", re.IGNORECASE

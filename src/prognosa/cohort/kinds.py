@@ -12,11 +12,12 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, 
 import numpy as np
 
 from prognosa.cohort.columns import Part
-from prognosa.cohort.findings import Findings, counted
+from prognosa.cohort.findings import Findings
 from prognosa.cohort.modality import Modality
 from prognosa.cohort.patients import PatientRows
 from prognosa.cohort.spec import ModalitySpec
 from prognosa.cohort.tables.matrix import Matrix
+from prognosa.support.wording import counted
 from prognosa.survival.outcome import Outcome
 
 Trained = TypeVar("Trained")

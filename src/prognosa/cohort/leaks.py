@@ -80,7 +80,7 @@ def is_row_number(name: str, values: np.ndarray) -> bool:
     >>> is_row_number("rownames", np.arange(1.0, 13)), is_row_number("age", np.arange(50.0, 62))
     (True, False)
     """
-    if values.dtype == object or len(values) < 10 or values[0] % 1 != 0:
+    if values.dtype == object or len(values) < 10 or not float(values[0]).is_integer():
         return False
     if len(set(first := values[:100].tolist())) < len(first) or any(value % 1 != 0 for value in first):
         return False

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from prognosa.cohort.event_codes import CENSORED, COMPETING, EVENT, read_status
-from prognosa.cohort.findings import Findings, about_patients, counted
+from prognosa.cohort.findings import Findings, about_patients
 from prognosa.cohort.follow_up import (
     bounded_events,
     closed_on_a_year,
@@ -28,10 +27,12 @@ from prognosa.cohort.tables.cells import (
 from prognosa.cohort.tables.column import Column, distinct, plain_numbers, take
 from prognosa.support.errors import listing
 from prognosa.support.notes import Note, private
+from prognosa.support.wording import counted
 from prognosa.survival.outcome import Outcome
 
 # A feature with more different numbers than this is a measurement, not codes for groups of patients.
 MOST_LEVELS = 50
+FEWEST_BLANKS = 5
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def _one_sided_blanks(rows: PatientRows, months: np.ndarray, statuses: np.ndarra
     blank = np.isnan(months)
     for side, other, who in ((CENSORED, EVENT, "without the event"), (EVENT, CENSORED, "with the event")):
         ours, theirs = blank[statuses == side], blank[statuses == other]
-        if ours.sum() >= 5 and len(theirs) and ours.mean() > 0.25 + 2 * theirs.mean():
+        if ours.sum() >= FEWEST_BLANKS and len(theirs) and ours.mean() > 0.25 + 2 * theirs.mean():
             return [
                 f"{rows.sheet.source}: the time is blank for {ours.sum():,} of the {len(ours):,} patients "
                 f"{who}, and for {theirs.sum():,} of the other {len(theirs):,}. Leaving them out would make "
@@ -117,17 +118,34 @@ def _one_sided_blanks(rows: PatientRows, months: np.ndarray, statuses: np.ndarra
     return []
 
 
+def _blank_statuses(
+    rows: PatientRows, spec: OutcomeSpec, ends: np.ndarray, statuses: np.ndarray
+) -> list[str]:
+    """A status is often filled in only when the event happened, which would leave out every survivor."""
+    own = statuses[:, : len(spec.event)]
+    blanks = (np.isnan(own) & ~np.isnan(ends)).sum(axis=0)
+    counts = zip(spec.event, blanks, (own == CENSORED).sum(axis=0), (own == EVENT).sum(axis=0), strict=True)
+    return [
+        f"{rows.sheet.source}: {column} is blank for {blank:,} patients who have a follow-up time, and "
+        f"{censored:,} are marked as without the event. Leaving them out would make every forecast wrong. If "
+        'a blank means no event, fill those cells in, or add "" to censored_value. If their outcome is '
+        "unknown, empty their time too."
+        for column, blank, censored, events in counts
+        if events and blank >= FEWEST_BLANKS and blank > censored
+    ]
+
+
 def read_outcome(rows: PatientRows, spec: OutcomeSpec, findings: Findings) -> Targets:
     """`values` are `Outcome`'s fields but for the strata, which any table may hold."""
     rows = rows.merged
     size, status_columns = len(rows.ids), [*spec.event, *filter(None, [spec.any_death])]
     ends, entry = np.full((size, len(spec.time) or 1), np.nan), np.zeros(size)
     statuses = np.full((size, len(status_columns)), np.nan)
-    with findings.gathering():
-        ends, entry = read_months(rows, spec, findings)
     for at, column in enumerate(status_columns):
         with findings.gathering():
             statuses[:, at] = read_status(rows, column, spec, findings)
+    with findings.gathering():
+        ends, entry = read_months(rows, spec, statuses.max(axis=1), findings)
     findings.problems += bounded_events(rows, spec, statuses)
     names = np.array([*(spec.time or ["the dates"]), spec.entry, *status_columns])
     table = np.column_stack([ends, entry, statuses])
@@ -144,14 +162,7 @@ def read_outcome(rows: PatientRows, spec: OutcomeSpec, findings: Findings) -> Ta
         for row in np.flatnonzero(entry > months)
     ]
     findings.problems += _one_sided_blanks(rows, ends[first, 0], statuses[first, 0]) * (ends.shape[1] == 1)
-    findings.problems += [
-        f"{rows.sheet.source}: event_value is 1, but in a column named {column} 1 usually means censored. "
-        "Set event_value = 0; or if 1 is the event, confirm it with censored_value = 0."
-        for column in spec.event
-        if re.search("censor(ed|ship)|cnsr", column.lower())
-        and spec.event_value == ("1",)
-        and not spec.censored_value
-    ]
+    findings.problems += _blank_statuses(rows, spec, ends[first], statuses[first])
     findings.notes += _left_out(
         rows, first[np.isnan(months[first])], "with a blank time or event", "blank_outcome"
     )

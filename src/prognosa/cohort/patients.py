@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prognosa.cohort.findings import Findings, counted
+from prognosa.cohort.findings import Findings
 from prognosa.cohort.identifiers import Identifiers, id_key, sort_key
 from prognosa.cohort.tables.cells import as_texts, column_key, is_missing, objects, tidy
 from prognosa.cohort.tables.column import Column, distinct, plain_numbers, take
@@ -19,6 +19,7 @@ from prognosa.cohort.tables.numbers import parse_numbers
 from prognosa.cohort.tables.sheet import Sheet
 from prognosa.support.errors import InputError, listing
 from prognosa.support.notes import Note, Phrase, private
+from prognosa.support.wording import counted
 
 SUMMARY_ROWS = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "median"})
 _NO_IDENTIFIER = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "#ref!"})

@@ -46,7 +46,16 @@ class FollowUp:
 
     @property
     def complete(self) -> bool:
-        return bool(self.events and (self.times or len(self.dates) > 1))
+        return bool(self.events and (self.times or len(self.dates) > 1)) or self.dated_deaths
+
+    @property
+    def deaths(self) -> list[str]:
+        return [name for name in self.dates if re.search("death|died", column_key(name))]
+
+    @property
+    def dated_deaths(self) -> bool:
+        """Whether there is no status, and only its date shows that a patient died."""
+        return not self.events and len(self.deaths) == 1 and len(self.dates) > 2
 
     @property
     def columns(self) -> list[str]:

@@ -14,6 +14,7 @@ from prognosa.cohort.columns import table_of
 from prognosa.cohort.kinds import kind_of
 from prognosa.cohort.modality import Modality, Table
 from prognosa.cohort.tables.cells import categories, cell_text, is_missing, objects, tidy
+from prognosa.cohort.tables.none import none_rows, with_nones
 from prognosa.cohort.tables.numbers import parse_numbers
 from prognosa.support.errors import InputError, suggestion
 
@@ -30,7 +31,7 @@ def _column(values: list[Any], where: str) -> np.ndarray:
     numbers, unread = parse_numbers(cells)
     if unread or (np.isnan(numbers).all() and not all(is_missing(tidy(cell)) for cell in cells)):
         return categories(cells)
-    return numbers
+    return with_nones(numbers, nones) if (nones := none_rows(cells, numbers)) else numbers
 
 
 class Records:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.modality import Modality
 from prognosa.support.errors import listing
 from prognosa.support.notes import Note, private
+from prognosa.support.wording import counted
 from prognosa.survival.outcome import Outcome
 
 Pairs = list[tuple[int, int]]

@@ -18,11 +18,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from prognosa.cohort import limits
-from prognosa.cohort.findings import Findings, counted
+from prognosa.cohort.findings import Findings
 from prognosa.cohort.modality import ColumnInfo
 from prognosa.cohort.prerequisites import resolve_prerequisites
 from prognosa.cohort.tables.cells import cell_text, column_key, tidy, value_key
 from prognosa.support.errors import InputError, listing, suggestion
+from prognosa.support.wording import counted
 
 KINDS = ("table", "expression", "text", "ct", "histology")
 MONTHS_IN = {"days": 12 / 365.25, "weeks": 7 * 12 / 365.25, "months": 1.0, "years": 12.0}
@@ -57,6 +58,10 @@ def _codes(value: object) -> tuple[str, ...]:
             'Give a value as it is written in the column, such as 1 or "Dead", or a list of them.'
         )
     return codes
+
+
+def _codes_or_blank(value: object) -> tuple[str, ...]:
+    return tuple(code for each in _several(value) or [[]] for code in ([""] if each == "" else _codes(each)))
 
 
 def _codes_or_none(value: object) -> tuple[str, ...]:
@@ -153,8 +158,8 @@ class OutcomeSpec(FileSpec):
     end: tuple[str, ...] = _key(_names, ())
     date_order: str | None = _key(_choice("day-first", "month-first"), None)
     event: tuple[str, ...] = _key(_names, about="the column that says whether the event happened")
-    event_value: tuple[str, ...] = _key(_codes, about="the value that means the event happened")
-    censored_value: tuple[str, ...] = _key(_codes, ())
+    event_value: tuple[str, ...] = _key(_codes, ())
+    censored_value: tuple[str, ...] = _key(_codes_or_blank, ())
     competing_value: tuple[str, ...] | None = _key(_codes_or_none, None)
     any_death: str | None = _key(_name, None)
     entry: str | None = _key(_name, None)
@@ -164,6 +169,8 @@ class OutcomeSpec(FileSpec):
     disease_specific: bool | None = _key(_flag, None)
 
     def __post_init__(self) -> None:
+        if not self.event_value and not all(map(self.is_end, self.event)):
+            raise ValueError(f"needs event_value: the value that means the event happened. {ADD_THE_LINE}")
         if self.time and (self.start or self.end):
             raise ValueError("gives both time and dates. Keep time and unit, or start and end.")
         if not self.time and not (self.start and self.end):
@@ -209,13 +216,18 @@ class OutcomeSpec(FileSpec):
             else months
         )
 
+    def is_end(self, column: str) -> bool:
+        """An event column that is also a date of `end` marks the event by being filled in."""
+        return column_key(column) in map(column_key, self.end)
+
     @property
     def competes(self) -> bool:
         return bool(self.any_death or self.competing_value)
 
     @property
     def columns(self) -> list[str]:
-        names = (*self.time, self.start, *self.end, self.entry, *self.event, self.any_death, self.strata)
+        statuses = [name for name in (*self.event, self.any_death) if name and not self.is_end(name)]
+        names = (*self.time, self.start, *self.end, self.entry, *statuses, self.strata)
         return [name for name in names if name]
 
 

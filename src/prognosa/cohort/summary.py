@@ -6,12 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from prognosa.cohort.cohort import Cohort
-from prognosa.cohort.findings import counted
 from prognosa.cohort.kinds import kind_of
 from prognosa.cohort.modality import Modality
 from prognosa.cohort.prose import is_prose
 from prognosa.support.errors import listing
 from prognosa.support.notes import worded
+from prognosa.support.wording import counted
 
 FEW_EVENTS = 30
 PATTERNS_SHOWN = 8

@@ -42,6 +42,7 @@ _DELIMITED = re.compile(r".*\.(csv|tsv|txt|tab)(\.gz)?")
 _NAMED_EXPRESSION = re.compile(
     r"expression|(^|[\W_])(m?rna(seq)?|expr|genes?.counts)($|[\W_])|tpm|fpkm|rsem|transcriptom", re.IGNORECASE
 )
+_ABOUT_FOLDER = re.compile("readme|licen[cs]e|notice|makefile", re.IGNORECASE)
 _NAMED_REPORTS = re.compile(r"report|note|text", re.IGNORECASE)
 _FIRST = re.compile(r"clinic|demograph|baseline|patient", re.IGNORECASE)
 
@@ -176,6 +177,11 @@ def survey(folder: Path, skipped: list[str]) -> list[FoundTable]:
             continue
         if path.suffix.lower() == ".h5ad":
             tables.append(FoundTable(path.name, None, "expression", None))
+        if not path.suffix and not _ABOUT_FOLDER.fullmatch(path.name):
+            skipped.append(
+                f"{path.name} has no ending to say what it holds. If it is a table, add .csv or .tsv; "
+                "for a download from Xena, use prognosa import."
+            )
         findings = Findings(problems=skipped)
         with findings.gathering():
             for name, sheet in _sheets(path):

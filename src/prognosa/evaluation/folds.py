@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from prognosa.cohort.cohort import Cohort
-from prognosa.cohort.findings import Findings, about_patients, counted
+from prognosa.cohort.findings import Findings, about_patients
 from prognosa.cohort.patients import find_patients, patient_rows
 from prognosa.cohort.tables.cells import value_key
 from prognosa.cohort.tables.files import read_table
@@ -19,6 +19,7 @@ from prognosa.cohort.tables.numbers import parse_number
 from prognosa.evaluation.columns import column_names, find_column, find_site, group_numbers
 from prognosa.support.errors import InputError, listing, suggestion
 from prognosa.support.notes import Note, Phrase, option
+from prognosa.support.wording import counted
 
 DEFAULT_FOLDS = 5
 MOST_REPEATS = 100

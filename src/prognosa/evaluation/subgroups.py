@@ -9,7 +9,7 @@ import numpy as np
 from prognosa.cohort.cohort import Cohort
 from prognosa.cohort.tables.cells import column_key
 from prognosa.evaluation.arms import BASELINE
-from prognosa.evaluation.bootstrap import interval
+from prognosa.evaluation.bootstrap import Interval, interval
 from prognosa.evaluation.columns import BLANK, MOST_SHOWN, Column, column_names, find_column
 from prognosa.evaluation.reliability import predicted_risks
 from prognosa.evaluation.study import Study
@@ -103,5 +103,7 @@ def scores_among(study: Study, patients: np.ndarray, fewest_events: int = FEWEST
     ours = score(study.primary, members)
     row[metric] = interval(ours)
     if BASELINE in study.arms:
-        row["gain"] = interval(ours - score(study.arms[BASELINE], members), study.folds.widening)
+        gain = interval(ours - score(study.arms[BASELINE], members), study.folds.widening)
+        # Widening can carry a small group's limits past what two shares can differ by.
+        row["gain"] = Interval(*np.clip([gain.value, gain.low, gain.high], -1, 1).tolist())
     return row

@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from prognosa.cohort.findings import counted
 from prognosa.evaluation.added_value import LEVEL, AddedValue
 from prognosa.evaluation.arms import BASELINE, NO_PRIOR, NULL_MODEL, in_words
 from prognosa.evaluation.bootstrap import Interval
@@ -16,7 +15,7 @@ from prognosa.evaluation.study import Study
 from prognosa.evaluation.suspects import common_cautions, too_good
 from prognosa.models.forecast import UNSEEN_SHARE
 from prognosa.support.notes import Note
-from prognosa.support.wording import stated_p
+from prognosa.support.wording import counted, stated_p
 
 Answer = Literal["better", "unclear", "worse", "unknown"]
 

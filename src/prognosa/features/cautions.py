@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prognosa.cohort.findings import counted
 from prognosa.features.categories import Category, count_texts, distinct_texts, same_value
 from prognosa.features.ranges import Ranges
 from prognosa.support.errors import listing
 from prognosa.support.notes import Note, private
+from prognosa.support.wording import counted
 
 # Among this many columns, most patients are a little beyond some range.
 WIDE = 50

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.modality import Modality
 from prognosa.cohort.tables.cells import column_key
 from prognosa.cohort.tables.numbers import parse_number
@@ -16,6 +15,7 @@ from prognosa.features.preprocessor import Preprocessor
 from prognosa.features.scales import chance_of, off_scale, off_scale_cells
 from prognosa.support.errors import InputError, listing
 from prognosa.support.notes import Note, Phrase, private
+from prognosa.support.wording import counted
 
 CELLS_NAMED = 5
 FEWEST_UNREAD = 3

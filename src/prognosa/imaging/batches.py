@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.modality import ImageFile
 from prognosa.imaging.problems import about, unusable
 from prognosa.support.errors import InputError, listing
 from prognosa.support.notes import UNUSABLE, Note, option, private
 from prognosa.support.parallel import parallel_map
+from prognosa.support.wording import counted
 
 log = logging.getLogger(__name__)
 

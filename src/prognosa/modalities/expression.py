@@ -6,7 +6,6 @@ import numpy as np
 
 from prognosa.cohort.columns import Part
 from prognosa.cohort.expression import read_expression
-from prognosa.cohort.findings import counted
 from prognosa.cohort.genes import gene_key
 from prognosa.cohort.kinds import Kind, Source
 from prognosa.cohort.modality import Modality
@@ -17,6 +16,7 @@ from prognosa.features.preprocessor import LEAST_COVERAGE, Preprocessor
 from prognosa.features.scales import ROWS_JUDGED
 from prognosa.support.errors import InputError, listing
 from prognosa.support.notes import Note, Phrase
+from prognosa.support.wording import counted
 
 
 class Expression(Kind[Preprocessor]):

@@ -17,7 +17,6 @@ import pandas as pd
 
 from prognosa.cohort.cohort import Cohort
 from prognosa.cohort.columns import Part
-from prognosa.cohort.findings import counted
 from prognosa.cohort.kinds import Kind, Source, kind_of
 from prognosa.cohort.manifest import locate, manifest_of
 from prognosa.cohort.modality import ImageFile, Modality, Table
@@ -30,6 +29,7 @@ from prognosa.imaging.reader import ImageReader, Pooled
 from prognosa.imaging.unet.segmenter import SEEN_NOTE, Segmenter
 from prognosa.support.errors import InputError
 from prognosa.support.notes import UNUSABLE, Note, option
+from prognosa.support.wording import counted
 
 log = logging.getLogger(__name__)
 

@@ -23,6 +23,7 @@ from prognosa.models.strata import Strata
 from prognosa.support.devices import DEVICES
 from prognosa.support.errors import InputError, listing
 from prognosa.support.threads import one_thread
+from prognosa.support.wording import counted
 from prognosa.survival.curves import aalen_johansen, kaplan_meier, time_grid
 from prognosa.survival.outcome import Outcome
 
@@ -159,7 +160,9 @@ def learnable(cohort: Cohort) -> tuple[Cohort, list[str]]:
     blank = ~cohort.trainable
     if not blank.any():
         return cohort, []
-    return cohort.take(~blank), [f"{blank.sum()} patients with a blank outcome are left out of training."]
+    return cohort.take(~blank), [
+        f"Left out of training: {counted(int(blank.sum()), 'patient')} with a blank outcome."
+    ]
 
 
 def _require_enough(cohort: Cohort) -> None:

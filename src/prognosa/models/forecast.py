@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from prognosa.cohort.endpoints import Endpoint
-from prognosa.cohort.findings import counted
 from prognosa.models.estimator import Estimate
 from prognosa.models.risk_scale import RiskScale
 from prognosa.support.errors import InputError, listing, suggestion
 from prognosa.support.notebook import notebook_table
 from prognosa.support.notes import UNUSABLE, Note, option, private
+from prognosa.support.wording import counted
 from prognosa.survival.bands import Banded, conditional, incidence_limits
 from prognosa.survival.curves import cumulative_incidence, interpolate, median_months
 

@@ -17,6 +17,7 @@ from prognosa.cohort.kinds import kind_of
 from prognosa.cohort.modality import ColumnInfo, Modality, Table
 from prognosa.cohort.tables.amounts import read_amounts
 from prognosa.cohort.tables.cells import column_key, objects, value_key
+from prognosa.cohort.tables.none import NONE_ADVICE, none_rows
 from prognosa.cohort.units import split_unit, unit_key
 from prognosa.features.categories import count_texts, distinct_texts
 from prognosa.features.numbers import column_quantiles
@@ -159,14 +160,16 @@ class _Matcher:
         """Text where the model learned numbers may be "61 years" or ">89". Coding refuses other text."""
         modality = self.tables[name]
         where = f"{modality.source or modality.name}, {given}"
-        amounts = read_amounts([cell or "" for cell in modality.table.text[given]])
+        amounts = read_amounts(cells := [cell or "" for cell in modality.table.text[given]])
+        low, *_, high = trained.numbers.quantiles[:, trained.numbers.columns.index(column)]
+        if low == 0 and not (amounts.values == 0).any() and none_rows(cells, amounts.values):
+            raise InputError(_problem(trained, column, "none_or_zero", f"{where}: {NONE_ADVICE}"))
         if amounts.unread or not (amounts.reading() or amounts.mixed_units()):
             return
         if mixed := amounts.mixed_units():
             raise InputError(_problem(trained, column, "mixed_units", f"{where}: {mixed}"))
         caution, told = "", modality.described.get(given, ColumnInfo())
         if amounts.unit and not unit_of(column, trained.described):
-            low, *_, high = trained.numbers.quantiles[:, trained.numbers.columns.index(column)]
             is_age = "age" in _words(column)
             if not (amounts.unit == "years" if is_age else low <= np.nanmedian(amounts.values) <= high):
                 finding = (

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prognosa.cohort.cohort import Cohort
-from prognosa.cohort.findings import counted
 from prognosa.cohort.strata import find_strata
 from prognosa.cohort.tables.cells import column_key
 from prognosa.support.errors import listing
 from prognosa.support.notes import Note, private
+from prognosa.support.wording import counted
 from prognosa.survival.baseline import own_baselines
 from prognosa.survival.outcome import Outcome
 

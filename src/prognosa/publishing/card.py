@@ -134,10 +134,10 @@ def _use(model: Model, points: Points, months: Sequence[float]) -> Iterator[str]
     yield "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
     total = points.typical_total[:1]
     chances = (f"{points.survival(total, month)[0]:.1%} at {month:g} months" for month in months)
+    but_x = " but X" * any(points.probes.unassessed(*column) for column in points.axes)
     yield (
-        "As a check: with each number at its median and each category at its commonest level but "
-        "X, the total is "
-        f"{total[0]:.1f} points, and survival is {in_words(chances)}. Every "
+        f"As a check: with each number at its median and each category at its commonest level{but_x}, "
+        f"the total is {total[0]:.1f} points, and survival is {in_words(chances)}. Every "
         f"{np.log(2) * points.scale[0]:.1f} points double the model's hazard ratio."
     )
     yield (

@@ -88,7 +88,7 @@ def _column_rulers(points: Points, effect: Effect) -> Iterator[Ruler]:
             for height, label in sorted(levels):
                 yield Ruler(f"\N{EN DASH} {label}", [(height, f"{FULL_SCALE * height:.0f}"), (0, "")], 2)
     else:
-        inside = np.unique(np.clip(values, *axis.usual))
+        inside = np.unique(np.clip(values, *axis.usual).round(0 if axis.whole else 12))
         curve = np.interp(inside, values, heights)
         turns = [0, *(1 + np.flatnonzero(np.diff(np.sign(np.diff(curve))))), len(inside) - 1]
         runs = [(a, b) for a, b in pairwise(turns) if abs(curve[a] - curve[b]) * FULL_SCALE >= LEAST_RUN]

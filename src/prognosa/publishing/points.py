@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -57,11 +57,13 @@ class Effect:
 
     @property
     def usual(self) -> np.ndarray:
-        """(values, hazards), within the usual range of a single number."""
-        if len(self.axes) > 1 or (usual := self.axes[0].usual) is None:
-            return self.heights.reshape(-1, self.heights.shape[-1])
-        values = np.clip(self.values[0], *usual)
-        return np.column_stack([np.interp(values, self.values[0], own) for own in self.heights.T])
+        """(values, hazards), within the usual range of each number."""
+        heights = self.heights
+        for at, (axis, values) in enumerate(zip(self.axes, self.values, strict=True)):
+            if axis.usual is not None:
+                within = partial(np.interp, np.clip(values, *axis.usual), values)
+                heights = np.apply_along_axis(within, at, heights)
+        return heights.reshape(-1, heights.shape[-1])
 
 
 class Points:
@@ -99,7 +101,8 @@ class Points:
         for one, other in pairs | with_x:
             effect = replace(self._pair(self.axes[one], self.axes[other]), only_for_x=(one, other) in with_x)
             found += [effect] * bool(np.ptp(effect.heights, axis=(0, 1)).max() > self._tolerance)
-        widest = np.max([np.ptp(effect.usual, axis=0) for effect in found] or [1 + 0 * self._centre], axis=0)
+        spans = [np.ptp(effect.usual, axis=0) for effect in found if len(effect.axes) == 1]
+        widest = np.max(spans or [1 + 0 * self._centre], axis=0)
         self.scale = FULL_SCALE / np.maximum(widest, 0.05)
         floors = [effect.usual.min(axis=0) * (len(effect.axes) == 1) for effect in found]
         self.effects = [

@@ -106,7 +106,7 @@ class Probes:
         if found.shares:
             return Axis(*named, np.array([float(value) for (value,) in found.shares]), typical)
         low, *middle, high = found.quantiles
-        whole = high - low >= 2 and all(map(float.is_integer, middle)) and middle[0] < middle[-1]
+        whole = high - low >= 2 and all(map(float.is_integer, middle))
         return Axis(*named, _number_values(own, at), typical, (low, high), whole)
 
     def _block(self, name: str, changed: Mapping[str, np.ndarray], size: int) -> Block:

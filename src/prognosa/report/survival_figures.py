@@ -52,7 +52,7 @@ def risk_group_curves(outcome: Outcome, groups: np.ndarray, meaning: str) -> Fig
     left, wide = 0.95 / page_inches(), 1 - 1.15 / page_inches()
     most = wide * page_inches() // TICK_INCHES
     step = next((months for months in TICK_MONTHS if end / months <= most), np.ceil(end / most))
-    ticks = np.arange(0, end, step)
+    ticks = step * np.arange(end // step + 1)
     figure = new_figure(4.3, layout=None)
     axes = figure.add_axes((left, 0.3, wide, 0.68))
     axes.set(xlim=(0, end), ylim=(0, 1.02), xticks=ticks, xlabel="Months", ylabel=wrap(meaning, 2.9))

@@ -36,6 +36,8 @@ SHORT_TABLE = 16
 # A letter of a table is about this wide, and a cell has this much besides.
 LETTER, PADDING = Mm(1.55), Mm(4.5)
 LONGEST_WORD, LONGEST_LINE = 18, 48
+# A line may break after a hyphen, and a limit would then look positive.
+_NEGATIVE = re.compile(r"(?<=[ (])-(?=\d)")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -62,7 +64,11 @@ def _fill(paragraph: Any, element: Any, bold: bool = False, stacked: bool = Fals
     gap, started = "", bool(paragraph.runs)
     for text, heavy, grey in _pieces(element, bold, stacked=stacked):
         if words := text.strip(" \n"):
-            run = paragraph.add_run(((gap or " " * text.startswith(" ")) if started else "") + words)
+            first, *negatives = _NEGATIVE.split(words)
+            run = paragraph.add_run(((gap or " " * text.startswith(" ")) if started else "") + first)
+            for negative in negatives:
+                run._r.append(_element("noBreakHyphen"))
+                run.add_text(negative)
             run.bold = (heavy and not grey) or None
             if grey:
                 run.font.color.rgb = RGBColor.from_string(GREY[1:])

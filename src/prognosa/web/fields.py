@@ -7,6 +7,7 @@ import numpy as np
 from prognosa.cohort.kinds import kind_of
 from prognosa.cohort.records import Records
 from prognosa.cohort.tables.cells import column_key
+from prognosa.cohort.tables.none import is_none
 from prognosa.cohort.tables.numbers import parse_number
 from prognosa.features.preprocessor import Preprocessor
 from prognosa.support.errors import InputError, listing
@@ -33,7 +34,7 @@ class Fields:
         if isinstance(value, str):
             if len(value) > self.longest:
                 raise InputError(f"the text is longer than {self.longest:,} characters. Give only the value.")
-            if column not in self._is_binary:
+            if column not in self._is_binary or is_none(value):
                 return value
             if (number := parse_number(value)) is None:
                 raise InputError(

@@ -8,6 +8,7 @@ import typer
 from prognosa.cli import options
 from prognosa.support import layouts
 from prognosa.support.output import atomic_file, check_csv, check_output, write_csv
+from prognosa.support.wording import counted
 
 if TYPE_CHECKING:
     from prognosa.api.agent import Decider
@@ -142,7 +143,7 @@ def advise(
         write_csv(table, scratch)
         if agent is not None:
             agent.write_audit(scratch.with_name(audit))
-    typer.echo(f"Wrote advice for {len(table)} patients to {out}")
+    typer.echo(f"Wrote advice for {counted(len(table), 'patient')} to {out}")
     if agent is not None:
         typer.echo(f"Wrote the audit of each decision to {out.with_name(audit)}")
     if replay:

@@ -7,6 +7,7 @@ import typer
 from prognosa.cli import options
 from prognosa.support import layouts
 from prognosa.support.output import check_output
+from prognosa.support.wording import counted
 
 app = typer.Typer()
 
@@ -55,4 +56,4 @@ def explain(
             seed=seed,
         )
     page = explained.report(out, options.split_names(",".join(patients)) if patients else None)
-    typer.echo(f"Explained {len(explained.cohort)} patients in {page}")
+    typer.echo(f"Explained {counted(len(explained.cohort), 'patient')} in {page}")

@@ -9,6 +9,7 @@ from prognosa.cli import options
 from prognosa.support import layouts
 from prognosa.support.output import atomic_file, check_csv, check_output, write_csv
 from prognosa.support.parallel import workers
+from prognosa.support.wording import counted
 
 app = typer.Typer()
 
@@ -116,7 +117,7 @@ def predict(
         typer.echo(
             f"Training follow-up ends at month {forecast.months[-1]:g}; later months are blank.", err=True
         )
-    typer.echo(f"Wrote forecasts for {len(forecast)} patients to {out}")
+    typer.echo(f"Wrote forecasts for {counted(len(forecast), 'patient')} to {out}")
 
 
 @app.command()

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from prognosa.cohort.columns import holds_dates, meant_as_numbers, table_of
-from prognosa.cohort.findings import counted
 from prognosa.cohort.importing.endpoints import endpoint_columns
 from prognosa.cohort.importing.study import Attributes, Download, is_tumour
 from prognosa.cohort.importing.vocabulary import (
@@ -24,6 +23,7 @@ from prognosa.cohort.spec import MONTHS_IN
 from prognosa.cohort.tables.amounts import read_amounts
 from prognosa.cohort.tables.numbers import Parsed, parse_numbers
 from prognosa.support.errors import listing
+from prognosa.support.wording import counted
 from prognosa.survival.outcome import Outcome
 
 _AGES = ("age", *ALIASES["age"], *DAYS_TO_BIRTH)

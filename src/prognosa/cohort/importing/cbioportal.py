@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.importing.expression import add_expression, scale_rank
 from prognosa.cohort.importing.mutations import Mutations, add_mutations, read_mutations
 from prognosa.cohort.importing.portal_headings import attribute_of
@@ -20,6 +19,7 @@ from prognosa.cohort.tables.cells import is_missing, tidy
 from prognosa.cohort.tables.files import read_table
 from prognosa.cohort.tables.text import open_text
 from prognosa.support.errors import InputError, listing
+from prognosa.support.wording import counted
 
 EXPECTED = "data_clinical_patient.txt, data_clinical_sample.txt, an mRNA file or data_mutations.txt"
 # Among this many tumours, some have a mutation.

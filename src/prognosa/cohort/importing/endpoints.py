@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.follow_up import LONGEST_MONTHS
 from prognosa.cohort.importing.study import Attributes, Download
 from prognosa.cohort.spec import MONTHS_IN
 from prognosa.cohort.tables.cells import value_key
 from prognosa.cohort.tables.numbers import parse_numbers
 from prognosa.support.errors import InputError, listing
+from prognosa.support.wording import counted
 
 # Each endpoint's prefixes. TCGA's curated endpoints are "intervals", which cBioPortal renames.
 ENDPOINTS = {

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.importing.diagnoses import other_diagnoses, without_diagnoses
 from prognosa.cohort.importing.endpoints import numbers_of
 from prognosa.cohort.importing.expression import add_patients, is_copy_on_y
@@ -19,6 +18,7 @@ from prognosa.cohort.tables.sheet import Sheet
 from prognosa.support.errors import InputError, listing
 from prognosa.support.notes import Note, option
 from prognosa.support.progress import track
+from prognosa.support.wording import counted
 
 EXPECTED = "clinical.tsv, a sample sheet with STAR counts, a MAF, Biotab files or the TCGA-CDR workbook"
 PATIENT_COLUMNS = ("cases.submitter_id", "case_submitter_id", "bcr_patient_barcode", "submitter_id")

@@ -19,12 +19,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.genes import repair_symbol
 from prognosa.cohort.importing.study import Download
 from prognosa.cohort.tables.cells import column_key, is_missing, tidy
 from prognosa.cohort.tables.delimited import open_delimited
 from prognosa.support.errors import InputError, listing
+from prognosa.support.wording import counted
 
 MOST_GENES = 50
 LEAST_SHARE_MUTATED = 0.03

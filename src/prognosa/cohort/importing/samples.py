@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, lru_cache
 
-from prognosa.cohort.findings import counted
+from prognosa.support.wording import counted
 
 _BARCODE = re.compile(
     r"((?:TCGA[-.]\w{2}[-.]\w{4})|(?:TARGET[-.]\d{2}[-.]\w{6}))(?:[-.](\d{2})[A-Z]?(?:[-.].*)?)?", re.I

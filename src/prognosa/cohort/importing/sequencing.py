@@ -14,12 +14,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from prognosa.cohort.findings import counted
 from prognosa.cohort.importing.endpoints import endpoint_names, events_of, follow_up, numbers_of
 from prognosa.cohort.importing.study import Attributes, Download
 from prognosa.cohort.importing.vocabulary import AGES_AT_SEQUENCING, ALIASES, DAYS_IN_YEAR, Role
 from prognosa.cohort.spec import MONTHS_IN
 from prognosa.cohort.tables.cells import cell_text
+from prognosa.support.wording import counted
 
 # MSK-CHORD's flags of a tumour site or a positive marker hold if any report ever said so.
 _CHORD_COLUMNS = {"stage_highest_recorded", "current_age_deid", "num_icdo_dx", "prior_med_to_msk"}

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime
 
+from prognosa.cohort.tables.cells import is_missing
+
 _TIME_OF_DAY = re.compile(r"[ T]\d{1,2}:\d{2}.*")
 _YEAR_LAST = re.compile(r"(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})")
 _YEAR_FIRST = re.compile(r"\d{4}[/.-]\d{1,2}[/.-]\d{1,2}")
@@ -13,6 +15,10 @@ _SERIAL = re.compile(r"\d{5}(?:\.\d+)?")
 _SERIAL_ORIGIN = date(1899, 12, 30).toordinal()
 _CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d%b%Y", "%Y%m%d")
 _ORDERED_FORMATS = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y")}
+
+
+def is_filled(tidied: str) -> bool:
+    return not is_missing(tidied) and tidied != "-"
 
 
 def looks_like_date(tidied: str) -> bool:

@@ -29,10 +29,9 @@ _SHOWS_MARK = {
     for mark, other in (".,", ",.")
 }
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING | MISSING_AMONG_NUMBERS, math.nan)
-# The usual spellings of a blank, which Arrow reads without us.
-BLANKS = sorted(
-    {case(word) for word in MISSING | MISSING_AMONG_NUMBERS for case in (str, str.upper, str.title)} | {"'--"}
-)
+# The usual spellings of a blank, which Arrow reads without us. None needs a closer look: it may be a zero.
+_PLAIN_BLANKS = (MISSING | MISSING_AMONG_NUMBERS) - {"none"}
+BLANKS = sorted({case(word) for word in _PLAIN_BLANKS for case in (str, str.upper, str.title)} | {"'--"})
 
 
 class Parsed(NamedTuple):

@@ -9,7 +9,6 @@ import numpy as np
 
 from prognosa.cohort import limits
 from prognosa.cohort.columns import Part
-from prognosa.cohort.findings import counted
 from prognosa.cohort.kinds import Kind, Passage, Source
 from prognosa.cohort.manifest import locate
 from prognosa.cohort.modality import Modality, Table
@@ -26,6 +25,7 @@ from prognosa.support.errors import InputError, listing
 from prognosa.support.notes import Note, private
 from prognosa.support.output import note_input
 from prognosa.support.toml import toml_line
+from prognosa.support.wording import counted
 from prognosa.survival.outcome import Outcome
 
 LONGEST_REPORT = 1_000_000
