@@ -214,3 +214,60 @@ def test_an_enhanced_file_in_lossless_jpeg_is_read(files, tmp_path):
     enhanced.save_as(tmp_path / "all.dcm")
     scan = read_scan(tmp_path / "all.dcm")
     assert np.array_equal(scan.voxels, SCAN.voxels) and scan.same_grid(SCAN)
+
+
+@pytest.mark.parametrize(
+    ("heights", "slices"), [([8, 12, 16, 18], 6), ([8, 12, 18, 24], 10), ([8, 10, 12, 16, 18], 5)]
+)
+def test_gaps_like_the_outline_s_usual_one_are_filled_and_a_longer_one_is_not(tmp_path, heights, slices):
+    assert volume(rtstruct(tmp_path / "rt.dcm", ("GTV", [square(z) for z in heights]))) == 72 * slices
+
+
+def test_rounding_loses_no_hole_and_an_empty_contour_is_passed_over(tmp_path):
+    empty = dataset(ContourGeometricType="CLOSED_PLANAR", ContourData=[])
+    contours = [square(8, side=1), square(10.09, 1.5, 10), square(10.11, 4.5, 4), empty]
+    assert volume(rtstruct(tmp_path / "rt.dcm", ("GTV", contours))) == 2 * 85
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["PTV_60Gy", "CTVn", "LungL", "Lungs-GTV", "Spinal canal", "RUL", "GTV+5mm", "GTV_n1", "Tumor bed"],
+)
+def test_an_organ_or_a_planning_volume_is_never_assumed(tmp_path, name):
+    with pytest.raises(InputError, match="not named or coded like a tumour"):
+        volume(rtstruct(tmp_path / "rt.dcm", (name, [square(8)])))
+    assert volume(rtstruct(tmp_path / "rt.dcm", (name, [square(8, side=2)]), ("GTVp", [square(8)]))) == 72
+
+
+@pytest.mark.parametrize("name", ["GTV_lung", "RUL mass", "Liver met 1", "Segment_1", "GTV-1", "GTV nodule"])
+def test_a_lone_lesion_is_taken_whatever_organ_it_names(tmp_path, name):
+    assert volume(rtstruct(tmp_path / "rt.dcm", (name, [square(8)]))) == 72
+
+
+def test_a_segment_without_a_telling_name_is_judged_by_its_code(files, tmp_path):
+    made = seg(files, lesions()[..., :1])
+    segment = made.SegmentSequence[0]
+    segment.SegmentLabel, segment.SegmentedPropertyTypeCodeSequence[0].CodeMeaning = "Segment_1", "Lung"
+    made.save_as(tmp_path / "seg.dcm")
+    with pytest.raises(InputError, match="not named or coded like a tumour"):
+        volume(tmp_path / "seg.dcm", read_scan(files[0]))
+
+
+def test_a_segment_keeps_its_own_spacing_on_an_overlapping_reconstruction(files, tmp_path):
+    seg(files, lesions()[..., :1]).save_as(tmp_path / "seg.dcm")
+    assert volume(tmp_path / "seg.dcm", replace(thinner(2), thickness=2.0)) == 216
+
+
+@pytest.mark.parametrize("size", [(29, 27), (25, 26)])
+def test_binary_frames_that_begin_inside_a_byte_are_read(tmp_path, size):
+    files = write_dicom(SCAN.holding(SCAN.voxels[:, : size[0], : size[1]]), tmp_path / "ct")
+    masks = np.random.default_rng(0).integers(2, size=(24, *size, 1), dtype=np.uint8)
+    seg(files, masks).save_as(tmp_path / "seg.dcm")
+    assert np.array_equal(read_mask(tmp_path / "seg.dcm", read_scan(files[0])), masks[..., 0])
+
+
+def test_slices_count_from_the_feet_also_when_the_feet_went_in_first(files):
+    edited(files, ImageOrientationPatient=[-1, 0, 0, 0, 1, 0])
+    scan = read_scan(files[0])
+    assert np.array_equal(scan.voxels, SCAN.voxels)
+    assert scan.position(np.array([3, 0, 1])).tolist() == [-1, 0, 6]

@@ -89,11 +89,12 @@ def test_a_masked_autoencoder_sees_every_patch(tmp_path):
         masking.embed([TILE])
 
 
+@pytest.mark.parametrize("task", ["Model", "ForImageClassification"])
 @pytest.mark.parametrize("family", ["CLIP", "Siglip"])
-def test_the_makers_scaling_and_pooling_are_used(tmp_path, family):
+def test_the_makers_scaling_and_pooling_are_used(tmp_path, family, task):
     text = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     config = getattr(transformers, f"{family}Config")(text_config=text, vision_config=TINY)
-    network = transformers.AutoModel.from_config(config).eval()
+    network = getattr(transformers, family + task)(config).eval()
     network.save_pretrained(tmp_path)
     processor = {"image_mean": 0.5, "image_std": [0.5, 0.4, 0.3], "size": {"height": 224, "width": 224}}
     (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": processor}))

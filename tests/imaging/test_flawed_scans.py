@@ -47,8 +47,13 @@ def test_blank_voxels_are_not_read_as_water(tmp_path, name):
 def test_an_intercept_applied_twice_is_told_from_padding_outside_the_field_of_view():
     padded = LUNG.copy()
     padded[:5] = -3024
-    found = [shows_air(Volume(voxels, np.zeros(3), np.eye(3))) for voxels in (LUNG, padded, LUNG - 1024)]
-    assert found == [True, True, False]
+    scans = LUNG, padded, LUNG - 1024, padded + 1024
+    assert [shows_air(Volume(voxels, np.zeros(3), np.eye(3))) for voxels in scans] == [
+        True,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_the_report_says_that_images_were_unusable_or_seen_by_the_segmenter(tmp_path):

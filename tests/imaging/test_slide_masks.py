@@ -93,3 +93,50 @@ def test_a_tiff_that_pillow_or_openslide_cannot_decode_is_not_called_damaged(tmp
     tifffile.imwrite(tmp_path / "slide.tif", pixels, compression=compression, tile=(128, 128))
     with pytest.raises(InputError, match="OpenSlide does not support"):
         measured(tmp_path, "tile.tif")
+
+
+@pytest.mark.parametrize("name", ["mask.png", "mask.tif"])
+def test_a_palette_s_background_need_not_come_first(tmp_path, name):
+    image = Image.fromarray(np.uint8(~TUMOUR))
+    image.putpalette([255, 0, 0, 0, 0, 0])
+    image.save(path := tmp_path / name)
+    for structure in (None, "red", "0"):
+        assert np.array_equal(read_tile_mask(path, TUMOUR.shape, structure), TUMOUR)
+    image.putpalette([255, 0, 0, 255, 255, 255])
+    image.save(path)
+    with pytest.raises(InputError, match="several colours"):
+        read_tile_mask(path, TUMOUR.shape)
+
+
+def test_black_on_white_is_not_read_as_all_but_the_tumour(tmp_path):
+    slide(tmp_path / "slide.tif")
+    Image.fromarray(np.uint8(255 * ~TUMOUR)).save(tmp_path / "mask.png")
+    with pytest.raises(InputError, match="black on white"):
+        measured(tmp_path, "mask.png")
+    assert np.array_equal(read_tile_mask(tmp_path / "mask.png", TUMOUR.shape, "black"), TUMOUR)
+
+
+@pytest.mark.parametrize(
+    ("axis", "options"),
+    [(0, {"imagej": True}), (0, {}), (2, {"photometric": "minisblack", "planarconfig": "contig"})],
+)
+def test_a_mask_with_a_layer_for_each_class_is_refused(tmp_path, axis, options):
+    tifffile.imwrite(tmp_path / "mask.tif", np.stack([~TUMOUR, TUMOUR], axis).astype(np.uint8), **options)
+    with pytest.raises(InputError, match="2 pages or channels"):
+        read_tile_mask(tmp_path / "mask.tif", TUMOUR.shape)
+
+
+def test_tinted_glass_is_not_tissue_and_an_ome_scale_is_read(tmp_path):
+    pixels = np.where((RADIUS < 150)[..., None], [226, 160, 200], [240, 236, 222]).astype(np.uint8)
+    Image.fromarray(TUMOUR).save(tmp_path / "mask.png")
+
+    def with_height(microns):
+        scale = {"PhysicalSizeX": 4, "PhysicalSizeY": microns}
+        tifffile.imwrite(tmp_path / "slide.tif", pixels, tile=(128, 128), ome=True, metadata=scale)
+        return measured(tmp_path, "mask.png")
+
+    found = with_height(4)
+    assert found.tumour_share == TUMOUR.sum() / (RADIUS < 150).sum()
+    assert found.area_mm2 == pytest.approx(TUMOUR.sum() * 0.004**2)
+    with pytest.raises(InputError, match="not square"):
+        with_height(2)

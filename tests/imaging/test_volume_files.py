@@ -63,9 +63,20 @@ def test_a_stale_qform_is_ignored_and_a_doubtful_one_is_refused(scan, tmp_path):
     assert np.array_equal(read_mask(nifti(tmp_path / "m.nii", TUMOUR), registered), TUMOUR)
 
 
-def test_a_mask_without_a_position_is_not_placed_by_guess(scan, tmp_path):
+@pytest.mark.parametrize("affine", [None, np.eye(4)])
+def test_a_mask_without_a_position_is_not_placed_by_guess(tmp_path, affine):
+    scan = read_scan(nifti(tmp_path / "ct.nii", LUNG, np.diag([0.7, 0.7, 2, 1])))
     with pytest.raises(InputError, match="gives no position"):
-        read_mask(nifti(tmp_path / "m.nii", TUMOUR, None), scan)
+        read_mask(nifti(tmp_path / "m.nii", TUMOUR, affine), scan)
+
+
+def test_a_quaternion_that_was_rounded_up_is_no_damage(tmp_path):
+    image = nibabel.Nifti1Image(LUNG.T, AFFINE)
+    image.to_filename(path := tmp_path / "ct.nii")
+    image.header["qform_code"], image.header["quatern_d"] = 1, 0
+    image.header["quatern_b"] = image.header["quatern_c"] = 0.70711
+    path.write_bytes(image.header.binaryblock + path.read_bytes()[348:])
+    assert np.array_equal(read_scan(path).voxels, LUNG)
 
 
 def test_axes_a_little_off_square_are_read_and_a_tilt_is_named(tmp_path):

@@ -14,7 +14,7 @@ import prognosa
 from benchmarks.large_images import whole_scan, write_slide
 from prognosa import InputError
 from prognosa.cohort.modality import ImageFile
-from prognosa.imaging.ct import read_ct
+from prognosa.imaging.ct import outline, read_ct
 from prognosa.imaging.encoder import TileEncoder
 from prognosa.imaging.reader import ImageReader
 from prognosa.imaging.scans import read_scan, write_volume
@@ -134,6 +134,20 @@ def test_an_outline_that_only_follows_the_point_is_refused(monkeypatch, tmp_path
         read_ct(in_lung, wary, [])
 
 
+def test_a_box_limits_the_outline_only_where_it_has_sides_and_says_if_it_cuts_much(segmenter, lesion):
+    scan, truth = lesion
+
+    def outlined(box, point=None):
+        notes = []
+        return outline(scan, ImageFile(None, point=point, box=box), segmenter, notes).mask.sum(), notes
+
+    for box in ("voxel 3 3 2 29 29 22", "voxel 3 3 12 29 29 12"):
+        assert outlined(box) == (pytest.approx(truth.sum(), rel=0.3), [])
+    assert "outside the box" in outlined("voxel 13 13 10 19 19 14")[1][0].caution
+    with pytest.raises(InputError, match="lies outside the box"):
+        outlined("voxel 0 0 0 8 8 8", "voxel 16 16 12")
+
+
 def test_a_real_chest_is_refused_unaided_or_with_row_and_column_swapped(formats, segmenter):
     for point, message in ((None, "Give a point"), ("voxel 149 88 48", "Check the point")):
         with pytest.raises(InputError, match=message):
@@ -200,6 +214,16 @@ def test_embeddings_of_the_same_width_from_another_encoder_are_refused(tmp_path)
     assert table.risk[:24].notna().all()
     assert_blank(table.iloc[24], "another encoder")
     assert_blank(table.iloc[25], 'from the encoder "conch"')
+
+
+def test_a_slide_that_lacks_what_varies_in_others_is_not_foreign(tmp_path):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=24)
+    for at in range(120):
+        np.save(tmp_path / f"{at}.npy", rng.normal(size=(60, 24)) + (rng.random((60, 1)) < at / 120) * signal)
+    cohort = cohort_of(tmp_path, [f"{at}.npy" for at in range(120)])
+    model = prognosa.train(cohort.take(np.arange(1, 120, 3)))
+    assert model.predict(cohort).present.all() and model.predict(cohort.take([0])).present.all()
 
 
 def test_real_embeddings_pass_from_another_cancer_but_not_with_their_columns_shuffled(data, tmp_path):
@@ -286,7 +310,9 @@ def test_stains_are_normalised_as_torchstain_does_and_bring_laboratories_togethe
 
     tile = read_tile(data / "imaging/lc25000/images/lungaca1.jpeg")
     theirs = torchstain.normalizers.MacenkoNormalizer(backend="numpy").normalize(tile)[0]
-    assert np.abs(stain_correction([tile], tmp_path)(tile).astype(int) - theirs).max() <= 1
+    assert np.abs(stain_correction([tile], tmp_path, [])(tile).astype(int) - theirs).max() <= 1
+    eosin, notes = (240 * np.exp(-np.linspace(0, 2, 900)[:, None, None] * [0.3, 1, 0.4])).astype(np.uint8), []
+    assert np.array_equal(stain_correction([eosin], tmp_path, notes)(eosin), eosin) and notes[0].caution
     faded = (240 * (tile / 240) ** 0.6).astype(np.uint8)
     gaps = []
     for normalised in (False, True):

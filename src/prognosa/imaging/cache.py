@@ -20,7 +20,7 @@ from prognosa.support.state import from_state, load_state, save_state, to_state
 Kept = TypeVar("Kept")
 
 # Raise this whenever a reading of the same image would change.
-READING_FORMAT = 2
+READING_FORMAT = 3
 USUAL_GIGABYTES = 5.0
 
 

@@ -46,6 +46,7 @@ CHECK_POINT = (
     "Check the point or box (voxel means column, row, slice). Give a large tumour a box, or give a mask."
 )
 UNAIDED = "The scan has no point or box, and finding a lesion unaided is not validated. Check the outline."
+CUT_BY_BOX = "Much of what looks like tumour lies outside the box and is left out. Check the box."
 CUT_SHORT = "The outline reaches the edge of the view around the point, so its size may be wrong. Give a box."
 
 
@@ -111,7 +112,8 @@ def outline(
             ASK_FOR_POINT if marked is None else CHECK_POINT,
         )
     if found.cut_short:
-        notes.append(Note(CUT_SHORT, caution=CUT_SHORT))
+        caution = CUT_BY_BOX if file.box else CUT_SHORT
+        notes.append(Note(caution, caution=caution))
     return found
 
 

@@ -162,6 +162,9 @@ def stored_pixels(path: Path, dataset: Any, indices: list[int]) -> Iterator[np.n
     try:
         if syntax in (*by_gdcm, *pydicom.uid.JPEG2000TransferSyntaxes):
             yield from _decoded_by_gdcm(dataset, indices)
+        elif dataset.BitsAllocated == 1 and dataset.Rows * dataset.Columns % 8:
+            # Such frames begin inside a byte, and pydicom fails on some when it is asked for one at a time.
+            yield from pydicom.pixels.pixel_array(dataset).reshape(-1, dataset.Rows, dataset.Columns)[indices]
         else:
             yield from pydicom.pixels.iter_pixels(dataset, indices=indices, raw=True)
     except (RuntimeError, NotImplementedError):
@@ -317,13 +320,15 @@ def read_series(path: Path) -> Volume:
                 "units. Export it again with these tags, or convert it to NIfTI in Hounsfield units.",
             )
         require_parallel(frames, path)
-        normal = first.steps[:, 0]
+        # Axial slices count from the feet, whichever way the patient lay.
+        sense = -1 if first.steps[2, 0] < -(0.5**0.5) else 1
+        normal = sense * first.steps[:, 0]
         frames.sort(key=lambda frame: frame.position @ normal)
         step = _even_step(path, np.array([frame.position for frame in frames]), normal)
         return Volume(
             _hounsfield(frames),
             frames[0].position,
-            first.steps * [step, 1, 1],
+            first.steps * [sense * step, 1, 1],
             first.header.get("FrameOfReferenceUID"),
             float(first.get("SliceThickness") or step),
         )

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ from prognosa.imaging.volume import Volume, check_size
 PLANE_TOLERANCE = 0.25
 # Sections further apart than the thickest usual slice belong to separate lesions.
 THICKEST_SLICE_MM = 7.5
+# So do those this many times further apart than is usual in their outline.
+LONGEST_SKIP = 1.6
 
 Sections = dict[float, np.ndarray]
 """By height above a grid's origin, in millimetres."""
@@ -38,24 +41,27 @@ def _check_frame(frame: str | None, scan: Volume, path: Path) -> None:
         )
 
 
-def _thickness(sections: Sections, stated: float | None, step: float, notes: list[str]) -> float:
-    """What the file states, or else one slice. Only sections that continue each other can show otherwise."""
+def _slabs(
+    sections: Sections, stated: float | None, step: float, notes: list[str]
+) -> tuple[float, np.ndarray]:
+    """How thick a section is, and which gaps between sections are filled.
+
+    It is what the file states, or else one slice. Only sections that continue each other can show otherwise.
+    """
     heights = sorted(sections)
     gaps = np.diff(heights)
-    if stated:
-        return min([stated, *gaps])
-    joined = [
-        above - below
-        for below, above in itertools.pairwise(heights)
-        if above - below <= min(THICKEST_SLICE_MM, 1.1 * gaps.min())
-        and (sections[below] & sections[above]).any()
-    ]
-    if joined and min(joined) > 1.5 * step:
+    joined = np.array([(sections[a] & sections[b]).any() for a, b in itertools.pairwise(heights)], bool)
+    joined &= (gaps <= THICKEST_SLICE_MM) & (not stated)
+    if not joined.any():
+        return min([stated or step, *gaps]), joined
+    usual = median_low(gaps[gaps <= THICKEST_SLICE_MM])
+    joined &= gaps < LONGEST_SKIP * usual
+    if joined.any() and usual > 1.5 * step:
         notes.append(
-            f"The outline is drawn every {min(joined):.3g} mm, on slices {step:.3g} mm apart. "
+            f"The outline is drawn every {usual:.3g} mm, on slices {step:.3g} mm apart. "
             "The slices between take the nearest section."
         )
-    return float(min(joined, default=min([step, *gaps])))
+    return min(gaps[joined], default=min([step, *gaps])), joined
 
 
 def _stacked(
@@ -71,12 +77,12 @@ def _stacked(
     rises = np.abs(normal @ scan.steps)
     across = int((rises / scan.spacing).argmax())
     step, level = rises[across], (scan.origin - origin) @ normal
-    thickness = _thickness(sections, stated, step, notes)
+    thickness, joined = _slabs(sections, stated, step, notes)
     if rises[across] < 0.9999 * scan.spacing[across]:
         step, level = thickness, heights[0]  # Oblique to the scan, so it keeps a grid of its own.
     lower, upper = heights - thickness / 2, heights + thickness / 2
     # Rounded positions must leave no crack between neighbours.
-    touching = np.diff(heights) < 1.5 * thickness
+    touching = joined | (np.diff(heights) < 1.5 * thickness)
     lower[1:][touching] = upper[:-1][touching] = ((heights[1:] + heights[:-1]) / 2)[touching]
     starts, stops = (np.ceil((edge - level) / step - 0.02).astype(int) for edge in (lower, upper))
     shape = (max(stops[-1] - starts[0], 1), *sections[heights[0]].shape)
@@ -117,10 +123,11 @@ def _fill(contours: list[Any], stated: float | None, scan: Volume, path: Path, n
     low, high = np.floor(vertices.min(axis=0)), np.ceil(vertices.max(axis=0))
     shape = tuple(int(size) for size in (high - low + 1)[within])
     check_size((*shape, len(contours)), path)
-    planes = defaultdict(list)
-    for outline in outlines:
-        height = round(outline[:, across].mean() - low[across], 1) * scan.spacing[across]
-        planes[height].append(polygon2mask(shape, (outline - low)[:, within]))
+    planes, plane = defaultdict(list), -np.inf
+    for outline in sorted((each - low for each in outlines), key=lambda each: each[:, across].mean()):
+        # The contours of one plane may be rounded differently.
+        plane = level if (level := outline[:, across].mean()) > plane + 0.1 else plane
+        planes[round(plane, 1) * scan.spacing[across]].append(polygon2mask(shape, outline[:, within]))
     exclusive = any(each.ContourGeometricType == "CLOSEDPLANAR_XOR" for each in contours)
     sections = {height: _combined(regions, exclusive) for height, regions in planes.items()}
     steps = scan.steps[:, [across, *within]] / [scan.spacing[across], 1, 1]
@@ -141,7 +148,7 @@ def _read_rtstruct(
         contour
         for each in drawn
         for contour in each.get("ContourSequence", ())
-        if contour.ContourGeometricType.startswith("CLOSED")
+        if contour.ContourGeometricType.startswith("CLOSED") and contour.get("ContourData")
     ]
     if not contours:
         return None
@@ -156,7 +163,11 @@ def _read_seg(
     _check_frame(dataset.get("FrameOfReferenceUID"), scan, path)
     # A label map describes its background as segment 0.
     held = [
-        Structure(str(each.get("SegmentLabel") or ""), int(each.SegmentNumber))
+        Structure(
+            str(each.get("SegmentLabel") or ""),
+            int(each.SegmentNumber),
+            str((each.get("SegmentedPropertyTypeCodeSequence") or [{}])[0].get("CodeMeaning") or ""),
+        )
         for each in dataset.SegmentSequence
         if each.SegmentNumber
     ]
@@ -187,7 +198,7 @@ def _read_seg(
     thickness = float(first.get("SliceThickness") or 0)
     spacing = abs(float(first.get("SpacingBetweenSlices") or 0))
     step = float(np.abs(first.steps[:, 0] @ scan.steps).max())
-    if thickness == scan.thickness or abs(thickness - step) < 0.01:
+    if (thickness == scan.thickness and not step < spacing == thickness) or abs(thickness - step) < 0.01:
         stated = step  # The scan's own slices, which may overlap or leave gaps.
     else:
         # Some writers take the spacing from the frames that are not empty.

@@ -36,13 +36,15 @@ def is_embeddings(path: Path) -> bool:
 def _matrix(data: Any, path: Path, whole: bool) -> np.ndarray:
     """Checked by its shape before any of it is read."""
     shape = data.shape or (0,)
-    if data.dtype.kind != "f" or np.prod(shape[:-2]) != 1 or not 0 < data.size <= MOST_VALUES:
+    # A batch of one, or a CNN's pooled map, leaves axes of length 1.
+    sides = [side for side in shape if side != 1 or len(shape) < 3] or [1]
+    if data.dtype.kind != "f" or len(sides) > 2 or not 0 < data.size <= MOST_VALUES:
         raise unusable(
             path,
             f" has embeddings that are {' x '.join(map(str, shape))} of {data.dtype}. They must be tiles x "
             f"width of decimal numbers, with from 1 to {MOST_VALUES:,} in all.",
         )
-    return np.asarray(data[()] if whole else [], dtype=np.float32).reshape(-1, shape[-1])
+    return np.asarray(data[()] if whole else [], dtype=np.float32).reshape(-1, sides[-1])
 
 
 def _dataset(file: Any, name: str) -> Any:
@@ -56,7 +58,7 @@ def _dataset(file: Any, name: str) -> Any:
 
 
 def _tiles(coords: Any, count: int) -> np.ndarray | None:
-    """From each tile's (x, y). Trident records their side; in other files it is the grid's usual step."""
+    """From each tile's (x, y). Unless the file records their side, it is the grid's usual step."""
     if coords is None or coords.shape != (count, 2) or coords.dtype.kind not in "iuf":
         return None
     corners = coords[()][:, ::-1].astype(float)
@@ -66,7 +68,10 @@ def _tiles(coords: Any, count: int) -> np.ndarray | None:
     moves = np.abs(np.diff(ordered, axis=0))
     steps = moves[moves[:, 0] == 0, 1] if (moves[:, 0] == 0).any() else moves.max(axis=1)
     lengths, counts = np.unique(steps[steps > 0], return_counts=True)
-    side = float(coords.attrs.get("patch_size_level0", lengths[counts.argmax()] if len(lengths) else 1))
+    side = lengths[counts.argmax()] if len(lengths) else 1
+    if coords.attrs.get("patch_level") == 0:
+        side = coords.attrs.get("patch_size", side)
+    side = float(coords.attrs.get("patch_size_level0", side))
     return np.column_stack([corners, np.full((count, 2), side)]).round().astype(np.int64)
 
 

@@ -23,8 +23,8 @@ IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.2
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
 # Parts that an embedding does not pass through, so a checkpoint may have them or lack them.
 UNUSED_WEIGHT = re.compile(
-    r"^(timm_model\.)?(\w*classifier|\w*head\w*|fc|decoder|\w+_projection)\.|pooler\.dense\."
-    r"|(mask_token|position_ids|relative_position_index|num_batches_tracked)$"
+    r"^(timm_model\.)?(\w*classifier|\w*head\w*|fc|decoder|text_model|\w+_projection)\.|pooler\.dense\."
+    r"|(mask_token|position_ids|relative_position_index|num_batches_tracked|logit_scale|logit_bias)$"
 )
 
 Scaling = dict[str, Any]

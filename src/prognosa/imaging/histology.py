@@ -60,13 +60,13 @@ class Tiling:
         return usable & (tumour >= most / 2)
 
     def embed(
-        self, tiles: np.ndarray, pixels_of: Callable[[np.ndarray], np.ndarray], path: Path
+        self, tiles: np.ndarray, pixels_of: Callable[[np.ndarray], np.ndarray], path: Path, notes: list[str]
     ) -> np.ndarray:
         assert self.encoder is not None
         correct: Callable[[np.ndarray], np.ndarray] = np.asarray
         if self.normalise_stains:
             correct = stain_correction(
-                list(map(pixels_of, tiles[:: -(-len(tiles) // TILES_FOR_STAINS)])), path
+                list(map(pixels_of, tiles[:: -(-len(tiles) // TILES_FOR_STAINS)])), path, notes
             )
         batches = np.split(tiles, range(BATCH, len(tiles), BATCH))
         return np.concatenate(
@@ -78,7 +78,7 @@ class Tiling:
 
 
 def tumour_extent(mask: np.ndarray, tissue: np.ndarray) -> Values:
-    return {"tumour_share": int(mask.sum()) / max(int((mask | tissue).sum()), 1)}
+    return {"tumour_share": int(mask.sum()) / int((mask | tissue).sum()) if tissue.any() else np.nan}
 
 
 def _outline_values(mask: np.ndarray, tissue: np.ndarray) -> Values:
@@ -91,7 +91,9 @@ def _usable(tissue: np.ndarray, ink: np.ndarray, path: Path) -> np.ndarray:
     usable = tissue >= LEAST_TISSUE
     if not usable.any():
         raise unusable(
-            "No tissue was found in ", path, ": it gave 0 tiles. Check that it shows stained tissue."
+            "No tissue was found in ",
+            path,
+            ": it gave 0 tiles. Check that it shows stained tissue, in 8-bit colour.",
         )
     return clean if (clean := usable & (ink <= MOST_INK)).any() else usable
 
@@ -128,7 +130,7 @@ def _read_plain(file: ImageFile, tiling: Tiling, notes: list[str]) -> Reading:
     return Reading(
         finite({} if mask is None else _outline_values(mask, tissue)),
         overlay(pixels, mask, side=tiling.preview_side),
-        embeddings=tiling.embed(tiles, lambda tile: cut(pixels, tile), file.image),
+        embeddings=tiling.embed(tiles, lambda tile: cut(pixels, tile), file.image, notes),
         tiles=tiles,
         outlined=outlined,
     )
@@ -181,14 +183,15 @@ def _read_slide(file: ImageFile, slide: Slide, tiling: Tiling, notes: list[str])
         tumour, values = _outlined_tiles(slide, tiles, segmenter, tiling.tile_microns)
         tiles = tiles[tiling.chosen(np.ones(len(tiles), dtype=bool), tumour, notes)]
     if values:
-        tissue_mm2 = slide.tissue.sum() * (slide.reduction * slide.microns_per_pixel / 1000) ** 2
+        covered = slide.tissue | mask if mask is not None and tiling.in_tumour else slide.tissue
+        tissue_mm2 = covered.sum() * (slide.reduction * slide.microns_per_pixel / 1000) ** 2
         values["tumour_area_mm2"] = values["tumour_share"] * tissue_mm2
     notes += scale_notes(slide, segmenter)
     return Reading(
         finite(values),
         overlay(slide.overview, slide.tissue if mask is None else mask, side=tiling.preview_side),
         embeddings=tiling.embed(
-            tiles, lambda tile: slide.read(tile[0], tile[1], side, TILE_PIXELS), file.image
+            tiles, lambda tile: slide.read(tile[0], tile[1], side, TILE_PIXELS), file.image, notes
         ),
         tiles=tiles,
     )

@@ -29,7 +29,9 @@ def _on_same_grid(mask: Volume, scan: Volume, path: Path, notes: list[str]) -> b
             " has a qform and an sform that disagree, and only the qform fits its scan, so the mask may "
             "have been moved. Save it with the two alike, or with only the right one.",
         )
-    if not mask.located:
+    # A script that saves an array with the identity for its affine has not placed it either.
+    bare = mask.shape == scan.shape and not mask.origin.any() and (mask.spacing == 1).all()
+    if bare or not mask.located:
         raise unusable(
             path,
             " gives no position, so the mask cannot be placed in its scan. Save it with the scan's geometry.",
@@ -113,9 +115,17 @@ def marked_positions(scan: Volume, point: str | None, box: str | None) -> np.nda
     >>> marked_positions(Volume.aligned(np.zeros((9, 9, 9)), (2, 1, 1)), "voxel 1 2 3", None)
     array([[1., 2., 6.]])
     """
-    what, text, count = ("box", box, 6) if box else ("point", point, 3)
-    if not text:
-        return None
+    middle = _positions(scan, "point", point, "120 88 40") if point else None
+    corners = _positions(scan, "box", box, "100 70 30 140 106 50") if box else None
+    if middle is not None and corners is not None:
+        at, ends = scan.index(middle), scan.index(corners)
+        if ((at < ends.min(axis=0) - 1) | (at > ends.max(axis=0) + 1)).any():
+            raise InputError(f'The point "{point}" lies outside the box "{box}". Keep the one that is right.')
+    return middle if corners is None else corners
+
+
+def _positions(scan: Volume, what: str, text: str, example: str) -> np.ndarray:
+    count = len(example.split())
     system, *numbers = re.split(r"[\s,;:()\[\]]+", text.strip(" \t)]").lower())
     if (
         system not in ("lps", "ras", "voxel")
@@ -125,7 +135,7 @@ def marked_positions(scan: Volume, point: str | None, box: str | None) -> np.nda
         raise InputError(
             f'The {what} "{text}" is not understood. Write lps (millimetres, as in DICOM), ras (millimetres, '
             f"as in 3D Slicer) or voxel (column, row, slice, from 0), then {count} numbers: "
-            f'"voxel{" 120 88 40" * (count // 3)}".'
+            f'"voxel {example}".'
         )
     values = np.array(numbers, dtype=float).reshape(-1, 3)
     positions = (

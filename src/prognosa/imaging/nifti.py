@@ -22,6 +22,9 @@ MILLIMETRES = {1: 1000.0, 3: 0.001}
 def _placed(voxels: np.ndarray, header: Any) -> Volume:
     """By the sform, or else by the qform. With neither, the file gives only the size of its voxels."""
     unit = MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+    turn = np.array([header[f"quatern_{part}"] for part in "bcd"], float)
+    for part, value in zip("bcd", turn / max(np.linalg.norm(turn), 1), strict=True):
+        header[f"quatern_{part}"] = value  # As the standard has it, for a half turn that was rounded up.
     forms = [getattr(header, f"get_{form}")() for form in ("sform", "qform") if header[f"{form}_code"]]
     affines = [unit * (RAS_TO_LPS @ form)[:3] for form in forms]
     grids = [Volume(voxels, affine[:, 3], affine[:, 2::-1]) for affine in affines]

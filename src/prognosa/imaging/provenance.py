@@ -12,6 +12,8 @@ MOST_DEVIATIONS = 3.5
 LEAST_NORM = 1 / 3
 # Directions that hold less than this of the training slides could be noise, and tell nothing.
 LEAST_STRUCTURE = 0.5
+# What lies outside those directions, as a multiple of the training slides'.
+USUAL_REST = (0.2, 1.5)
 FULL_RANK = 8
 BATCH = 5
 
@@ -40,8 +42,12 @@ def from_another_encoder(
     squares = np.sum(scaled**2, axis=1)
     basis = np.linalg.qr(np.column_stack([mean, loadings]))[0]
     shares = np.sum((scaled @ basis) ** 2, axis=1) / np.maximum(squares, 1e-30)
-    far |= (squares < LEAST_NORM**2 * usual) & (mean @ mean > width / 4)
+    odd = (squares < LEAST_NORM**2 * usual) & (mean @ mean > width / 4)
     if np.median(shares) < least:
-        return far | (shares < 2 * least)
-    # Where the others fit poorly too, as from another cancer, a low share is no evidence.
-    return far | ((shares < least) & (np.quantile(shares, 0.75) >= (0.4 if trusted else 0.7)))
+        odd |= shares < 2 * least
+    else:
+        # Where the others fit poorly too, as from another cancer, a low share is no evidence.
+        odd |= (shares < least) & (np.quantile(shares, 0.75) >= (0.4 if trusted else 0.7))
+    # A slide may lie at zero in those directions, if in the others it varies as the training slides did.
+    rest = squares * (1 - shares) / (usual * max(1 - structure, 1e-6))
+    return far | (odd & ((rest < USUAL_REST[0]) | (rest > USUAL_REST[1])))

@@ -13,6 +13,7 @@ NIFTI_ENDINGS = (".nii", ".nii.gz")
 NRRD_ENDINGS = (".nrrd", ".nhdr")
 # Air is -1000 HU and fat about -100, so any real view of a chest goes below this.
 NO_AIR_ABOVE = -30
+BELOW_AIR = -1500
 # Axes may be this far off square, in degrees. Measurements take them as square, and are then within 1%.
 MOST_SKEW = 1.0
 
@@ -64,7 +65,9 @@ def write_volume(volume: Volume, path: Path) -> None:
 
 def shows_air(scan: Volume) -> bool:
     """False for a scan that was shifted or rescaled out of Hounsfield units."""
-    lowest = scan.voxels.min()
-    # With the intercept applied twice, air is near -2000 and nothing is left near water.
-    lowered = lowest < -1500 and np.mean(np.abs(scan.voxels[::2, ::2, ::2].astype(np.float32)) < 200) < 0.005
-    return bool(lowest < NO_AIR_ABOVE and not lowered)
+    if (lowest := scan.voxels.min()) >= BELOW_AIR:
+        return bool(lowest < NO_AIR_ABOVE)
+    # The lowest may be padding beside values 1,000 too high, or air among values 1,000 too low.
+    values = scan.voxels[::2, ::2, ::2].astype(np.float32)
+    airy, watery = (values > BELOW_AIR) & (values < NO_AIR_ABOVE), np.abs(values) < 200
+    return bool(airy.mean() > 0.02 and watery.mean() >= 0.005)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from PIL import Image
 from prognosa.imaging.problems import unusable
 from prognosa.imaging.resampling import resize
 from prognosa.imaging.tiles import on_white, read_plane_mask
-from prognosa.imaging.tissue import ink_in, stained
+from prognosa.imaging.tissue import ink_in, stained, tinted_glass
 from prognosa.support.errors import InputError, require
 from prognosa.support.notes import Phrase, option, private
 from prognosa.support.progress import track
@@ -27,12 +28,14 @@ READ_SIDE = 2048
 # A resolution outside this range is a default for print, such as 72 dots an inch.
 PLAUSIBLE_MICRONS = (0.05, 10.0)
 MICRONS_PER_UNIT = {"centimeter": 10_000, "inch": 25_400}
+OME_MICRONS = r'<Pixels(?![^>]*PhysicalSize{0}Unit="(?![µμu]m"))[^>]* PhysicalSize{0}="(\d*\.?\d+)"'
 SCALE_OPTION = option("microns_per_pixel")
 
 
-def _recorded_scale(properties: Any) -> float | None:
-    found = [properties.get("openslide.mpp-x")]
-    resolution = float(properties.get("tiff.XResolution") or 0)
+def _recorded_scale(properties: Any, axis: str = "X") -> float | None:
+    ome = re.search(OME_MICRONS.format(axis), properties.get("tiff.ImageDescription", ""))
+    found = [properties.get(f"openslide.mpp-{axis.lower()}"), ome and ome[1]]
+    resolution = float(properties.get(f"tiff.{axis}Resolution") or 0)
     if resolution > 0:
         found.append(MICRONS_PER_UNIT.get(properties.get("tiff.ResolutionUnit"), 0) / resolution)
     return next(
@@ -97,7 +100,7 @@ class Slide:
 
     @cached_property
     def tissue(self) -> np.ndarray:
-        return stained(self.overview) & ~self.ink
+        return stained(self.overview) & ~self.ink & ~tinted_glass(self.overview)
 
     def share(self, marked: np.ndarray, side: int) -> np.ndarray:
         """How much of each square in a grid of this side is marked in an overview."""
@@ -152,6 +155,8 @@ def open_slide(
                 path, f" is {max(handle.dimensions):,} pixels long, and the limit is {MOST_SIDE:,}."
             )
         recorded = _recorded_scale(handle.properties)
+        if recorded and abs((_recorded_scale(handle.properties, "Y") or recorded) / recorded - 1) > 0.05:
+            raise unusable(path, " has pixels that are not square. Resample it, or correct its scale.")
         scale = recorded or microns_per_pixel
         if scale is None:
             raise unusable(
@@ -180,5 +185,11 @@ def read_slide_mask(
             path,
             f" is a mask of {columns} x {rows} pixels, which is not the shape of its slide, "
             f"{shape[1]} x {shape[0]}. Export the mask of the whole slide.",
+        )
+    if structure is None and not mask.all() and mask[[0, -1]].all() and mask[:, [0, -1]].all():
+        raise unusable(
+            path,
+            " marks the whole rim of its slide, as if the tumour were drawn in black on white. If so, give "
+            'black as the "structure"; if not, give the value or colour of the tumour.',
         )
     return resize(mask, overview, above=0.5)

@@ -12,13 +12,15 @@ from prognosa.support.errors import listing, suggestion
 from prognosa.support.notes import Note, Phrase, private
 
 TUMOUR_NAME = re.compile(r"gtv|tumou?r|neoplasm", re.IGNORECASE)
-# A name made only of these words is an organ's, or that of a planning volume with its margins.
-NOT_TUMOUR_WORD = re.compile(
-    r"(lung|lobe|bod(y|ie)|external|skin|heart|liver|spleen|kidney|o?esophagus|trachea|spinal|cord|"
-    r"spinalcord|bone|brain|bladder|rectum|stomach|pancreas|aorta|couch|ptv|ctv)s?|"
-    r"l|r|lt|rt|left|right|both|total|whole|upper|middle|lower",
-    re.IGNORECASE,
+LESION = re.compile(
+    r"gtv|tumou?r|neoplas|lesion|nodul|mass|cancer|carcinom|sclc|primary|metasta|\b(ca|mets?)\b"
 )
+ORGAN = re.compile(
+    r"lung|lobe|\b(r[uml]l|l[ul]l|bod(y|ies))\b|external|outline|skin|chest ?wall|heart|liver|spleen|kidney|"
+    r"esophag|trachea|bronch|spinal|\bcord|bone|brain|bladder|rectum|stomach|pancreas|aorta|couch"
+)
+# Planning volumes, margins, nodes, and a lung less its tumour, even if they are named after the tumour.
+BESIDE_TUMOUR = re.compile(r"[pci]tv|prv|\+ ?\d|margin|\bbed\b|gtv ?(l?n|nod(e|es|al))\b|lungs? ?- ?gtv")
 ASK = Note(
     " Say which is the tumour ",
     Phrase('in a "structure" column of the manifest.', page='as its structure, under "More options".'),
@@ -27,8 +29,20 @@ ABSENT_VALUE = "absent_mask_value"
 
 
 class Structure(NamedTuple):
+    """`coded` is what the file's code says that it is."""
+
     name: str
     number: int
+    coded: str = ""
+
+    @property
+    def is_no_tumour(self) -> bool:
+        """
+        >>> [Structure(name, 1).is_no_tumour for name in ("LungL", "PTV_60Gy", "Lung nodule", "Segment_1")]
+        [True, True, False, False]
+        """
+        words = re.sub(r"_|(?<=[a-z])(?=\d)", " ", f"{self.name}, {self.coded}".casefold())
+        return bool(BESIDE_TUMOUR.search(words) or (ORGAN.search(words) and not LESION.search(words)))
 
 
 def _number(wanted: str) -> int | None:
@@ -53,15 +67,16 @@ def choose_structure(held: Sequence[Structure], wanted: str | None, path: Path, 
             told = f' "{wanted}". {suggestion(wanted, names)}'
             raise unusable(path, " has no structure", private(told, " of the name asked for."))
     elif len(names) == 1:
-        words = re.findall(r"[^\W\d_]+", names[0])
-        if words and all(map(NOT_TUMOUR_WORD.fullmatch, words)):
-            told = f' only "{names[0]}", which is not named like a tumour.'
+        if held[0].is_no_tumour:
+            told = f' only "{names[0]}", which is not named or coded like a tumour.'
             raise unusable(
                 path, " holds", private(told, " an organ or a planning volume, and no tumour."), ASK
             )
         return 0
     else:
-        matches = [at for at, name in enumerate(names) if TUMOUR_NAME.match(name)]
+        matches = [
+            at for at, name in enumerate(names) if TUMOUR_NAME.match(name) and not held[at].is_no_tumour
+        ]
     if len(matches) != 1:
         shown = (
             f"{name} (number {each.number})" if names.count(name) > 1 else name

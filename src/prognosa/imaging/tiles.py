@@ -16,6 +16,7 @@ from prognosa.support.errors import InputError, listing, require
 MOST_PIXELS = 8192 * 8192
 ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 FORMATS = ("PNG", "JPEG", "TIFF")
+ANY_IMAGE = "a slide that OpenSlide reads, a PNG, JPEG or TIFF image of whole numbers, or embeddings"
 
 
 def _too_large(path: Path) -> InputError:
@@ -27,7 +28,7 @@ def _too_large(path: Path) -> InputError:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path, wanted: str = ANY_IMAGE) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
@@ -38,10 +39,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except InputError:
         raise
     except Image.UnidentifiedImageError:
-        raise unusable(
-            path,
-            " is not a slide that OpenSlide reads, a PNG, JPEG or TIFF image, or embeddings. Convert it.",
-        ) from None
+        raise unusable(path, f" is not {wanted}. Convert it.") from None
     except (OSError, SyntaxError, ValueError):
         raise unusable(path, " is damaged or cut short. Copy it again.") from None
 
@@ -76,7 +74,7 @@ def read_tile(path: str | Path) -> np.ndarray:
 
 
 def _tiff_values(
-    path: Path, size: tuple[int, ...] | None = None
+    path: Path, size: tuple[int, ...] | None = None, structure: str | None = None
 ) -> tuple[np.ndarray, tuple[int, ...]] | None:
     """The stored values as (rows, columns, samples), and the file's own shape; None if it is no TIFF.
 
@@ -96,6 +94,9 @@ def _tiff_values(
                 raise unusable(
                     path, " is compressed as JPEG, which blurs a mask. Save it with deflate or LZW."
                 )
+            named_alpha = samples * planes not in (2, 4) or any(page.extrasamples)
+            if (layers := tiff.series[0].size // (rows * columns)) > samples * planes or not named_alpha:
+                raise unusable(path, f" has {layers} pages or channels. Save the tumour's alone, as a mask.")
             step = 1 if size is None else -(-max(rows, columns) // max(size))
             labels = np.zeros((-(-rows // step), -(-columns // step), planes, samples), dtype=page.dtype)
             for tile, (plane, _, top, left, _), _ in page.segments(maxworkers=1, buffersize=2**22):
@@ -103,7 +104,11 @@ def _tiff_values(
                     part = tile[0, -top % step :: step, -left % step :: step]
                     place = labels[-(-top // step) :, -(-left // step) :, plane][: len(part), : part.shape[1]]
                     place[...] = part[: len(place), : place.shape[1]]
-            return labels.reshape(*labels.shape[:2], -1), (rows, columns)
+            labels = labels.reshape(*labels.shape[:2], -1)
+            if page.photometric == tifffile.PHOTOMETRIC.PALETTE and (palette := page.colormap) is not None:
+                palette = (palette.T >> 8 * (palette.max() > 255)).astype(np.uint8)
+                labels = _of_palette(labels, palette[labels[..., 0].astype(np.intp)], structure)
+            return labels, (rows, columns)
     except InputError:
         raise
     except (ValueError, IndexError, RuntimeError, struct.error):
@@ -111,16 +116,24 @@ def _tiff_values(
 
 
 def _png_labels(path: Path, structure: str | None) -> np.ndarray:
-    with _opened(path) as image:
+    with _opened(path, "a mask in PNG or TIFF") as image:
         if image.format == "JPEG":
             raise unusable(path, " is a JPEG, which blurs a mask's values. Save masks as PNG.")
         stored = np.atleast_3d(np.asarray(image))
-        if image.mode != "P":
-            return stored
-        colours = np.asarray(image.convert("RGBA"))
-    # A palette's indices are the labels, unless a program that shrinks files has moved the background from 0.
-    moved = stored[~colours[..., :3].any(axis=2) | (colours[..., 3] == 0)]
-    return colours if _colour(structure) is not None or (moved.size and moved.all()) else stored
+        return (
+            _of_palette(stored, np.asarray(image.convert("RGBA")), structure) if image.mode == "P" else stored
+        )
+
+
+def _of_palette(indices: np.ndarray, colours: np.ndarray, structure: str | None) -> np.ndarray:
+    """The indices are the labels, unless a program that shrinks files has moved the background from 0."""
+    background = ~colours[..., :3].any(axis=2) | (colours[..., 3:] == 0).any(axis=2)
+    if not background.any():
+        background = (colours[..., :3] == 255).all(axis=2)
+    moved = background.any() and not background.all() and indices[background].all()
+    return (
+        colours if _colour(structure) is not None or (moved and not (structure or "").isdigit()) else indices
+    )
 
 
 def _colour(structure: str | None) -> tuple[int, ...] | None:
@@ -137,6 +150,8 @@ def _tumour_of(labels: np.ndarray, structure: str | None, path: Path) -> np.ndar
         if not alpha.all() and alpha.any():
             labels = labels * (alpha > 0) if labels[alpha[..., 0] > 0].any() else alpha
     wanted = _colour(structure)
+    if wanted is not None and labels.shape[2] == 1 and labels.dtype in (bool, np.uint8):
+        labels = (labels * np.uint8(255) if labels.dtype == bool else labels).repeat(3, axis=2)
     if labels.shape[2] == 1 or (wanted is None and (labels == labels[..., :1]).all()):
         return tumour_in(labels[..., 0], structure, path)
     if labels.shape[2] != 3 or labels.dtype != np.uint8:
@@ -157,7 +172,10 @@ def read_plane_mask(
     path: Path, structure: str | None, size: tuple[int, ...] | None = None
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """The tumour, and the file's own shape. A TIFF larger than `size` comes back at about that size."""
-    labels, shape = _tiff_values(path, size) or (stored := _png_labels(path, structure), stored.shape[:2])
+    labels, shape = _tiff_values(path, size, structure) or (
+        stored := _png_labels(path, structure),
+        stored.shape[:2],
+    )
     return _tumour_of(labels, structure, path), shape
 
 

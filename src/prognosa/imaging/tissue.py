@@ -6,6 +6,7 @@ from PIL import Image
 # Stain has colour; glass, shadow and a scanner's black margin have none.
 LEAST_CHROMA = 12
 DARKEST_TISSUE = 40
+DARKEST_GLASS = 180
 # Haematoxylin and eosin lie between hues of about 250 and 350 degrees. Blood and DAB are paler than red ink,
 # and a counterstain is paler than blue ink. Each entry is a range of hues, and ink's least saturation.
 INKS = {"green": (70, 200, 0.15), "blue": (200, 243, 0.45), "red": (350, 372, 0.7), "orange": (12, 70, 0.75)}
@@ -51,6 +52,17 @@ def ink_in(pixels: np.ndarray, microns_per_pixel: float | None = None) -> np.nda
 def stained(pixels: np.ndarray) -> np.ndarray:
     brightness, chroma = _brightness_and_chroma(pixels)
     return (chroma >= LEAST_CHROMA) & (brightness >= DARKEST_TISSUE)
+
+
+def tinted_glass(overview: np.ndarray) -> np.ndarray:
+    """A yellowed mount or a scanner's cast, known by the even, pale colour of most of a slide's rim."""
+    rim = np.concatenate([overview[0], overview[-1], overview[:, 0], overview[:, -1]])
+    red, green, blue = glass = np.median(rim, axis=0).astype(np.int16)
+    even = (np.abs(rim - glass).max(axis=1) < LEAST_CHROMA).mean() > 0.5
+    # Eosin and haematoxylin both take most from green.
+    if not even or np.ptp(glass) < LEAST_CHROMA / 2 or glass.min() < DARKEST_GLASS or green < min(red, blue):
+        return np.zeros(overview.shape[:2], dtype=bool)
+    return np.asarray(np.abs(overview - glass).max(axis=2) < LEAST_CHROMA)
 
 
 def tissue_in(pixels: np.ndarray, microns_per_pixel: float | None = None) -> np.ndarray:

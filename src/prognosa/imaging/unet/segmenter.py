@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 # An image up to this much longer than the training crops is taken to be a crop too.
 CROP_LEEWAY = 1.5
+LEAST_SHARE_BOXED = 0.6
 USUAL_MICRONS_PER_PIXEL = 0.5
 SEEN_DIGITS = 12
 TUMOURS_SEEN_UNAIDED = 20
@@ -36,7 +37,7 @@ SEEN_NOTE = Note(
 
 @dataclass(frozen=True)
 class Outline:
-    """`cut_short` says that the mask reaches the edge of the part of the scan that was looked at.
+    """`cut_short` says that the mask reaches the edge of the view, or that a box cuts much off.
 
     `unaided` is the probability of tumour that the mask's likeliest tenth gets when no point is marked.
     """
@@ -226,10 +227,12 @@ class Segmenter:
             self.refiner, upright.voxels[region], spacing, point - [part.start for part in region]
         )
         canvas[region] = found.mask
-        if len(marked) > 1:
-            box = _region(upright, low - 0.5, high + 0.5)
-            boxed = canvas[box].copy()
-            canvas[region] = False
-            canvas[box] = boxed
-        cut_short = len(marked) == 1 and _cut_short(found.mask, region, upright.shape)
-        return replace(found, mask=mask, cut_short=cut_short)
+        if len(marked) == 1:
+            return replace(found, mask=mask, cut_short=_cut_short(found.mask, region, upright.shape))
+        # A box drawn on one slice says nothing of the others.
+        margin = np.where(high - low < 0.5, np.inf, 0.5)
+        box = _region(upright, low - margin, high + margin)
+        boxed = canvas[box].copy()
+        canvas[region] = False
+        canvas[box] = boxed
+        return replace(found, mask=mask, cut_short=bool(boxed.sum() < LEAST_SHARE_BOXED * found.mask.sum()))
