@@ -75,6 +75,18 @@ def test_negation_and_counts_are_read_as_a_pathologist_would(model):
         ("Negative for metastatic carcinoma. Necrosis present", "no metastatic", "no necrosis"),
         ("Vascular invasion is not identified", "no vascular invasion", "vascular invasion"),
         ("Extranodal extension: No\nGrade 3", "grade 3", "extranodal"),
+        ("Necrosis: Yes\nPerineural invasion: No (see comment)", "necrosis", "perineural"),
+        ("Vascular invasion: No vascular invasion | Grade 3", "grade 3", "vascular invasion"),
+        ("Distant metastasis: Cannot be assessed. ypT3", "ypt3", "metastasis"),
+        ("Necrosis present\nPerineural invasion\nNot identified", "necrosis", "perineural"),
+        ("Necrosis:\n\nN/A\nMargins:\nInvolved by tumour", "margin involved", "necrosis"),
+        ("No evidence of\nnecrosis, atypia or metastasis", "no necrosis", "metastasis"),
+        ("Perineural invasion: Present  Necrosis: Not identified", "perineural", "necrosis"),
+        ("Necrosis: No  Perineural invasion: Yes", "perineural", "necrosis"),
+        ("Poorly differentiated carcinoma, margins negative", "poorly", "margin"),
+        ("Carcinoma of no special type, grade 3", "grade 3", "no type"),
+        ("High grade triple negative carcinoma with necrosis", "high grade", "no necrosis"),
+        ("Poorly differentiated with negative margins", "poorly", "margin"),
     ],
 )
 def test_a_negation_reaches_only_its_own_clause(text, has, lacks):
@@ -88,6 +100,14 @@ def test_a_negation_reaches_only_its_own_clause(text, has, lacks):
         ("level ii nodes (2/14), level iii nodes (0/9)", {"positive nodes": 2}),
         ("lymph node dissection on 3/15/2009, page 1 of 2", {}),
         ("a 2,5 x 4 cm mass", {"tumour size, mm": 40}),
+        ("no evidence of malignancy in five of five lymph nodes", {"positive nodes": 0}),
+        ("lymph nodes: 15/15 negative", {"positive nodes": 0}),
+        ("2/2 lymph nodes positive, negative margins", {"positive nodes": 2}),
+        ("nottingham score 8/9\nlymph nodes: 0/15", {"positive nodes": 0}),
+        ("two (2) of fifteen (15) lymph nodes", {"positive nodes": 2}),
+        ("number of lymph nodes examined: 15\nnumber of lymph nodes involved: 3", {"positive nodes": 3}),
+        ("tumor size: .8 cm\nspecimen size: 12 x 8 cm", {"tumour size, mm": 8}),
+        ("tumor size (cm): 2 .6", {"tumour size, mm": 26}),
         ("tumor size: 12 mm. tumor is 3 cm from the margin", {"tumour size, mm": 12}),
     ],
 )
@@ -127,6 +147,16 @@ def test_a_saved_model_keeps_no_name_or_number_of_a_patient(model, tmp_path):
         map(str, json.loads((tmp_path / "model.json").read_text())["schema"][0]["extractor"].values())
     )
     assert "budding" in words and "son" not in words and "0000" not in words.replace(".0000", "")
+
+
+def test_no_denial_reaches_another_patient_s_report():
+    texts = ["Necrosis:", "Not identified", "Perineural invasion, negative for", "Necrosis"]
+    assert Corpus.of(texts).having(["necrosis"])[:, 0].tolist() == [True, False, False, True]
+
+
+def test_a_remark_in_place_of_a_report_is_not_a_clean_one(model):
+    forecast = model.predict(pd.DataFrame({"text": [NEW["text"][0], "Lymph nodes pending"]}))
+    assert forecast.present[:, 0].tolist() == [True, False] and "not used" in forecast.cautions[1]
 
 
 def test_a_report_in_other_words_is_set_aside_with_a_caution(model):

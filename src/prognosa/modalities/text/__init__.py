@@ -79,7 +79,13 @@ class Text(Kind[Preprocessor]):
         who = private(listing(strange), counted(len(strange), "patient"))
         facts = {"kind": "unfamiliar_text", "modality": trained.name, "caution": f"{trained.name} {finding}"}
         return [
-            Note(f"{trained.name} of ", who, f" {finding} Check its language.", patients=strange, **facts)
+            Note(
+                f"{trained.name} of ",
+                who,
+                f" {finding} Check its language, and that it is whole.",
+                patients=strange,
+                **facts,
+            )
         ]
 
     def describe(self, modality: Modality) -> str:

@@ -13,25 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prognosa.modalities.text.negation import Clauses
+
 # Words, staging codes, single digits and marks. Longer numbers could be dates or record numbers.
-TOKEN = re.compile(r"[ycpr]{0,2}[tnmg][0-4][a-d]?(?![0-9])|[^\W\d_]+|\d[\d.,/-]*\d|[\d.;:|?\n]")
-ENDS = {".", ";", "|", "?", "\n", "but", "however", "except", "although"}
-NEGATES_AFTER = {"no", "not", "without", "negative", "free", "absence", "neither", "nor", "uninvolved"}
-NEGATES_BEFORE = {"absent", "none", "uninvolved"}
-FOUND = {
-    "identified",
-    "seen",
-    "present",
-    "detected",
-    "involved",
-    "noted",
-    "found",
-    "observed",
-    "demonstrated",
-}
-FILLERS = set("a an and are as at be by for from in is it of on or the this to was were with which".split())  # noqa: SIM905
+TOKEN = re.compile(r"[ycpr]{0,2}[tnmg][0-4][a-d]?(?![0-9])|n/a\b|[^\W\d_]+|\d[\d.,/-]*\d|[\d.,;:|?\n]")
 SPELLINGS = {"tumour": "tumor", "nodes": "node", "margins": "margin", "metastases": "metastasis"}
-NEGATION_REACH = 6
 NEGATED = "no "
 
 
@@ -61,13 +47,6 @@ def _tokens(texts: Sequence[str]) -> tuple[np.ndarray, list[str], np.ndarray]:
     ends = np.cumsum(lengths[run])
     places = np.repeat(np.cumsum(lengths)[run] - ends, lengths[run]) + np.arange(ends[-1] if len(ends) else 0)
     return numbers[places], words.tolist(), np.diff(ends[split.offsets.to_numpy()[1:] - 1], prepend=0)
-
-
-def _within_reach(triggers: np.ndarray, ends: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """Which tokens follow a trigger within a few `counted` ones, with no end between."""
-    places, seen = np.arange(len(ends)), np.cumsum(counted)
-    trigger, end = (np.maximum.accumulate(np.where(marks, places, -1)) for marks in (triggers, ends))
-    return (trigger > end) & (seen - seen[trigger] <= NEGATION_REACH)
 
 
 @dataclass(frozen=True)
@@ -112,20 +91,9 @@ class Mentions:
 
     @classmethod
     def find(cls, texts: Sequence[str]) -> Mentions:
-        """Negation follows NegEx (Chapman et al., 2001), and the "Margins: negative" of synoptic reports."""
         word, words, sizes = _tokens(texts)
-
-        def among(*choices: str) -> np.ndarray:
-            return np.fromiter(map(frozenset(choices).__contains__, words), bool)[word]
-
-        ends, colon, forward = among(*ENDS), among(":"), among(*NEGATES_AFTER)
-        backward = among(*NEGATES_BEFORE) | (forward & np.roll(ends | among(*FOUND), -1))
-        usable = np.array([each[0].isalpha() or (each.isdigit() and len(each) == 1) for each in words], bool)
-        kept = usable[word] & ~(ends | forward | backward | among(*FILLERS, *FOUND))
-        negated = _within_reach(forward & ~backward, ends | colon, kept)
-        negated |= _within_reach(backward[::-1], ends[::-1], kept[::-1])[::-1]
-
-        at, clause, count = np.flatnonzero(kept), np.cumsum(ends), len(words)
+        clauses = Clauses.of(word, words, np.cumsum(sizes) - 1)
+        at, clause, negated, count = np.flatnonzero(clauses.kept), clauses.number, clauses.negated, len(words)
         single = at[np.array([len(each) > 1 for each in words], bool)[word[at]]]
         paired = (clause[at[:-1]] == clause[at[1:]]) & (negated[at[:-1]] == negated[at[1:]])
         first, last = np.concatenate([single, at[:-1][paired]]), np.concatenate([single, at[1:][paired]])

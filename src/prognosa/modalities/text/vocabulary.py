@@ -19,6 +19,8 @@ MOST_PHRASES = 1000
 CLIP = 4.0
 # A report is in other words if its familiar share is below this part of nearly every training report's.
 FAMILIARITY = 0.25
+# With fewer familiar phrases, it is a remark such as "report not available", and would pass for a clean one.
+FEWEST_KNOWN = 8
 
 
 def fewest_patients(reports: int) -> float:
@@ -38,6 +40,7 @@ class Vocabulary(Extractor):
     mean: np.ndarray
     spread: np.ndarray
     least_familiar: float
+    least_known: float = 0.0
 
     columns = (COLUMN,)
 
@@ -55,12 +58,16 @@ class Vocabulary(Extractor):
         measurements = tuple(name for name, varies in zip(NAMES, varying, strict=True) if varies)
         if not measurements and not phrases:
             return None
-        values, familiar = cls(measurements, phrases, common, np.empty(0), np.empty(0), 0)._read(corpus)
+        values, known, familiar = cls(measurements, phrases, common, np.empty(0), np.empty(0), 0)._read(
+            corpus
+        )
         spread = np.nanstd(values, axis=0)
         # One scale for all phrases, so that a rare one does not count as many standard deviations.
         spread[len(measurements) :] = np.sqrt((spread[len(measurements) :] ** 2).sum() / max(len(phrases), 1))
         least = FAMILIARITY * float(np.quantile(familiar, 0.02))
-        return cls(measurements, phrases, common, np.nanmean(values, axis=0), spread, least)
+        fewest, usual = (FAMILIARITY * np.quantile(known, [0.02, 0.5])).tolist()
+        fewest = max(fewest, min(usual, FEWEST_KNOWN))
+        return cls(measurements, phrases, common, np.nanmean(values, axis=0), spread, least, fewest)
 
     @property
     def names(self) -> list[str]:
@@ -70,20 +77,20 @@ class Vocabulary(Extractor):
     def anchors(self) -> list[bool]:
         return [name == ADVERSE_COUNT for name in self.names]
 
-    def _read(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
-        """Values before scaling, and the share of each report's phrases that are known."""
+    def _read(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Values before scaling, and the number and share of each report's phrases that are known."""
         having = corpus.having([*self.phrases, *self.common])
         known, having = having.sum(axis=1), having[:, : len(self.phrases)]
         measured = corpus.measured[:, [NAMES.index(name) for name in self.measurements]]
         length = np.sqrt(having.sum(axis=1, keepdims=True) + 1, dtype=np.float32)
         values = np.hstack([np.log1p(measured), having / length], dtype=np.float32)
-        return values, known / np.maximum(np.diff(corpus.held.indptr), 1)
+        return values, known, known / np.maximum(np.diff(corpus.held.indptr), 1)
 
     def code(self, modality: Modality) -> np.ndarray:
-        values, familiar = self._read(Corpus.of_modality(modality))
+        values, known, familiar = self._read(Corpus.of_modality(modality))
         values -= self.mean
         values /= self.spread
         measured = values[:, : len(self.measurements)]
         measured[:] = np.nan_to_num(measured).clip(-CLIP, CLIP)
-        values[familiar < self.least_familiar] = np.nan
+        values[(familiar < self.least_familiar) | (known < self.least_known)] = np.nan
         return values
