@@ -13,6 +13,7 @@ from benchmarks.api_fuzzing import fuzz
 from benchmarks.servers import Server, records
 from benchmarks.soak import CLIENTS, soak
 from prognosa.web import limits
+from tests.guards.clinic import clinic, read
 
 PATIENT = {"clinical": {"age": 68, "sex": "female", "stage": "Stage II", "smoking": "smoker"}}
 
@@ -251,3 +252,12 @@ def test_a_network_gives_the_same_answers_while_other_threads_use_it(serving, ne
         server = Server(str(api.base_url), os.getpid())
         found = soak(server, network, new.cohort.only(network.preprocessors), lambda turn: turn < 2)
     assert found.outcomes == {"right": 2 * CLIENTS}
+
+
+def test_a_code_may_be_given_by_its_meaning_and_an_identifier_as_null(serving):
+    columns = {"mutated": {"codes": {0: "wild-type", 1: "mutant"}}}
+    with serving(prognosa.train(read(clinic(), columns=columns))) as api:
+        patients = [{"patient_id": None, "clinical": {"age": 60, "mutated": each}} for each in ("Mutant", 1)]
+        worded, coded = ask(api, "predict", patients)["patients"]
+        assert worded["risk"] == coded["risk"]
+        assert "mutant" in [each["value"] for each in ask(api, "explain", patients)["patients"][1]["reasons"]]

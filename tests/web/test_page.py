@@ -197,6 +197,14 @@ def test_competing_events_strata_and_months_survived_give_the_librarys_numbers(o
                 f"recurrence is expected in about {100 * chance:.0f} of"
             )
         expect(page.locator(".figure .when")).to_have_text(["At 3 years", "At 5 years"])
+        expect(page.locator("#headline")).to_contain_text("3 years from the start of follow-up")
+        view.settle()
+        south = view.curve("patient")
+        page.get_by_role("button", name="Keep this curve").click()
+        page.get_by_label("Site").select_option("north")
+        view.settle()
+        assert view.curve("previous") == south != view.curve("patient")
+        expect(page.locator("#legend")).to_contain_text("Kept curve (south)")
         table = api.get("/api/template?guide=true").text + "A,68,Stage III,south\n"
         answer = api.post("/api/batch", files={"patients": ("a.csv", table)}, data={"survived": "18"}).json()
         assert answer["patients"][0]["incidence_event_36"] == pytest.approx(chance)
@@ -312,7 +320,7 @@ def test_it_works_by_keyboard_at_phone_width(open_page, server, library_forecast
         page.keyboard.press(key)
     view.settle()
     forecast = library_forecast(clinical={"age": 68, "sex": "female"})
-    expect(page.locator("#glance")).to_contain_text(f"{forecast.survival(36)[0]:.0%} at 3 years")
+    expect(page.locator("#glance")).to_contain_text(f"{forecast.survival(36)[0]:.0%} alive at 3 years")
     page.get_by_role("button", name="Add radiology").press("Enter")
     expect(page.get_by_label("Diameter (mm)")).to_be_focused()
     for name in ("Many patients", "About this model", "One patient"):

@@ -10,6 +10,7 @@ import numpy as np
 from prognosa.cohort.cohort import Cohort
 from prognosa.cohort.kinds import Passage, kind_of
 from prognosa.cohort.modality import Modality
+from prognosa.cohort.tables.cells import value_key
 from prognosa.explanation.contributions import Contributions
 from prognosa.features.features import Features
 from prognosa.features.preprocessor import Block
@@ -96,6 +97,10 @@ def _value(modality: Modality, block: Block, column: str, row: int) -> str:
         text = f"{number:.0f}" if abs(number) >= 1e4 else f"{number:.5g}"
     if text is None:
         return BLANK
+    if about := block.preprocessor.described.get(column):
+        text = next(
+            (meant for code, meant in about.codes.items() if value_key(code) == value_key(text)), text
+        )
     coded = np.array(block.preprocessor.sources) == column
     imputed = block.imputed is not None and block.imputed[np.searchsorted(block.rows, row), coded].all()
     return f"{text} (imputed)" if imputed else text

@@ -71,9 +71,12 @@ def patient_pages(explanation: Explanation, rows: list[int]) -> list[dict[str, A
     forecast = explanation.forecast
     columns = forecast.columns([explanation.month])
     shown = forecast.shown if explanation.event else None
+    strata = explanation.model.summary.strata
+    named = strata.find(explanation.cohort) if strata else np.empty(0)
     return [
         {
             "id": forecast.ids[row],
+            "stratum": strata and named[row] and f"{strata.column}: {named[row]}",
             "cautions": columns["cautions"][row],
             "modalities": _modalities(explanation, row),
             "event": shown and _event(explanation, row, columns, shown),

@@ -9,6 +9,7 @@ from prognosa.cohort.records import Records
 from prognosa.cohort.tables.cells import column_key
 from prognosa.cohort.tables.none import is_none
 from prognosa.cohort.tables.numbers import parse_number
+from prognosa.features.categories import same_value
 from prognosa.features.preprocessor import Preprocessor
 from prognosa.support.errors import InputError, listing
 from prognosa.web import limits
@@ -30,11 +31,17 @@ class Fields:
             zip(preprocessor.numbers.columns, preprocessor.numbers.binary.tolist(), strict=True)
         )
 
+    def _names_a_code(self, column: str, text: str) -> bool:
+        about = self.preprocessor.described.get(column)
+        return about is not None and any(
+            same_value("", text.strip(), meant) for meant in about.codes.values()
+        )
+
     def _value(self, column: str, value: Any) -> Any:
         if isinstance(value, str):
             if len(value) > self.longest:
                 raise InputError(f"the text is longer than {self.longest:,} characters. Give only the value.")
-            if column not in self._is_binary or is_none(value):
+            if column not in self._is_binary or is_none(value) or self._names_a_code(column, value):
                 return value
             if (number := parse_number(value)) is None:
                 raise InputError(

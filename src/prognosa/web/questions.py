@@ -154,6 +154,10 @@ class Intake:
     def read(self, question: Query) -> Cohort:
         """The patients as the model reads them. The cohort's notes say what was absent, unused or unusual."""
         patients = question.patients
+        for label in self._labels:
+            for patient in patients:
+                if patient.get(label, "") is None:
+                    del patient[label]
         pixels = self._take_pixels(patients)
         self._lift_strata(patients)
         by_modality = self._records(patients)

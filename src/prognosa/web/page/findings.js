@@ -35,12 +35,13 @@ function mixUp(done) {
  * The values to compare with: those that the user kept, or else the present ones without the latest test.
  * Neither depends on the values that were passed on the way here.
  */
-function comparison(done, kept) {
-  if (kept && JSON.stringify(kept.patient) !== JSON.stringify(record(done))) {
+function comparison(done, kept, stratum) {
+  if (kept && JSON.stringify([kept.patient, kept.stratum]) !== JSON.stringify([record(done), stratum])) {
     const now = new Set(done.flatMap((test) => test.entered));
     const differing = kept.entered.filter((value) => !now.has(value));
+    if (kept.stratum !== stratum) differing.unshift(kept.stratum || "all strata");
     const label = `Kept curve${differing.length ? ` (${differing.join("; ")})` : ""}`;
-    return { patient: kept.patient, label, short: "when kept" };
+    return { patient: { ...kept.patient, stratum: kept.stratum }, label, short: "when kept" };
   }
   if (done.length < 2) return null;
   const latest = mention(done.at(-1).name);
@@ -80,13 +81,13 @@ export function findings(view, state, ask) {
   const { month, horizons } = timesAhead(view, state, survived);
   const tests = readTests(cards, entries, ask);
   const done = tests.filter((test) => test.values);
-  const about = (patient, operation, more) =>
-    ask(api.question, operation, { patients: [{ ...patient, ...(stratum && { stratum }) }], ...more });
+  const about = ({ stratum: own = stratum, ...patient }, operation, more) =>
+    ask(api.question, operation, { patients: [{ ...patient, ...(own && { stratum: own }) }], ...more });
   const times = model.survival && { months: [...new Set([...offered, month])], survived };
   const predict = (patient) => about(patient, "predict", { ...times, curves: true });
   const unread = typed !== survived && refusedLocally("Give the month as a number, such as 18.");
 
-  const [patient, error, other] = [record(done), unread || mixUp(done), comparison(done, kept)];
+  const [patient, error, other] = [record(done), unread || mixUp(done), comparison(done, kept, stratum)];
   const outcome = error ? { error } : done.length ? unlessBlank(predict(patient)) : NOTHING;
   const earlier = other && !error ? unlessBlank(predict(other.patient)) : NOTHING;
   // These are slower, so they are asked only for values that the server has accepted. Both concern the

@@ -11,7 +11,9 @@ const THIRDS = { low: "lowest", medium: "middle", high: "highest" };
 export function keyFigure(model, forecast, month) {
   if (!model.survival)
     return `${sentence(forecast.label)}, ${percent(forecast[`probability_${forecast.label}`])}`;
-  return `${percent(chanceAt(model, forecast, month)[0])} at ${duration(month)}, ${forecast.risk_group} risk`;
+  const { words, of_incidence: ofEvent } = model.survival;
+  const what = ofEvent ? `${words.event} by` : `${words.state} at`;
+  return `${percent(chanceAt(model, forecast, month)[0])} ${what} ${duration(month)}, ${forecast.risk_group} risk`;
 }
 
 function headline(model, { forecast, outcome, done, month, survived }) {
@@ -23,7 +25,7 @@ function headline(model, { forecast, outcome, done, month, survived }) {
       : "This model reads no tests.";
     return [
       html("strong", {}, start),
-      model.survival && " Until then, the curve is that of the whole training cohort.",
+      model.survival && !survived && " Until then, the curve is that of the whole training cohort.",
     ];
   }
   const tests = joined(done.map((test) => mention(test.name)));
@@ -34,9 +36,10 @@ function headline(model, { forecast, outcome, done, month, survived }) {
   const amount = expected < 1 ? "fewer than 1" : expected > 99 ? "more than 99" : `about ${expected}`;
   const { words, of_incidence: ofEvent } = model.survival;
   const share = [html("strong", {}, amount), " of 100 patients like this one"];
+  const time = `${duration(month)}${survived ? " from the start of follow-up" : ""}`;
   return ofEvent
-    ? [`Within ${duration(month)}, ${words.event} is expected in `, share, ".", basis]
-    : [`After ${duration(month)}, `, share, ` are expected to be ${words.state}.`, basis];
+    ? [`Within ${time}, ${words.event} is expected in `, share, ".", basis]
+    : [`After ${time}, `, share, ` are expected to be ${words.state}.`, basis];
 }
 
 function change(model, month, forecast, previous) {

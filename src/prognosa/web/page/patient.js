@@ -139,7 +139,11 @@ export class PatientView {
       test.card.show({ ...test, cautions }, own, test.name === advised);
     }
     // What "Keep this curve" would keep: the values of this very drawing.
-    this.keepable = { patient: found.patient, entered: done.flatMap((test) => test.entered) };
+    this.keepable = {
+      patient: found.patient,
+      stratum: state.stratum,
+      entered: done.flatMap((test) => test.entered),
+    };
 
     for (const id of ["stratum", "survived"]) setValue(byId(id), state[id]);
     setValue(byId("month"), String(found.month));
