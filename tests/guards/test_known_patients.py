@@ -99,3 +99,12 @@ def test_in_a_coarse_table_known_patients_are_told_from_strangers_with_the_same_
     fingerprint, some = CohortFingerprint.of(known), known.take(np.arange(100, 130))
     assert fingerprint.share_known(replace(some, ids=some.ids + "-01")) > 0.9
     assert fingerprint.share_known(strangers) == 0
+
+
+def test_the_patients_behind_a_prior_are_known_too(model, tmp_path):
+    prognosa.train(read(clinic(200, 1)), priors=[model]).save(tmp_path)
+    borrower = prognosa.load(tmp_path)
+    assert "no validation" in prognosa.validate(borrower, read(clinic())).verdict
+    with pytest.raises(InputError, match="already learned"):
+        prognosa.update(borrower, read(clinic()))
+    assert not borrower.share_seen(read(clinic(200, 2)))

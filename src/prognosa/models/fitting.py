@@ -113,6 +113,7 @@ def fit_model(
         None if outcome is None or other_death is None else aalen_johansen(outcome, months)[0],
         description=cohort.description,
         unmet=unmet_combinations(features),
+        borrowed=tuple(each for prior in priors for each in prior.summary.learned_from),
     )
     return Model(
         learner,

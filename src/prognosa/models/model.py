@@ -61,6 +61,7 @@ class Summary:
     `cohort_survival` is the training patients' Kaplan-Meier curve on the model's grid. With competing
     events, `cohort_incidence` is their Aalen-Johansen curve. `description` says whom
     the model is for. `unmet` are pairs of common findings that no training patient had together.
+    `borrowed` are the cohorts behind its priors.
     """
 
     definition: Endpoint
@@ -75,6 +76,11 @@ class Summary:
     description: str = ""
     unmet: tuple[Combination, ...] = ()
     label_skill: LabelSkill | None = None
+    borrowed: tuple[TrainingCohort, ...] = ()
+
+    @property
+    def learned_from(self) -> tuple[TrainingCohort, ...]:
+        return (*self.lineage, *self.borrowed)
 
     @property
     def endpoint(self) -> str:
@@ -223,7 +229,7 @@ class Model:
     def share_seen(self, cohort: Cohort) -> float:
         """About what share of these patients the model learned from."""
         patients = cohort if cohort.trainable.all() else cohort.take(cohort.trainable)
-        return max(trained_on.fingerprint.share_known(patients) for trained_on in self.summary.lineage)
+        return max(trained_on.fingerprint.share_known(patients) for trained_on in self.summary.learned_from)
 
     def endpoint_mismatch(self, cohort: Cohort) -> str | None:
         """Why the cohort's outcome is not the one that the model learned, if the two say so."""

@@ -26,7 +26,8 @@ def require_new_patients(model: Model, cohort: Cohort) -> None:
     if share := model.share_seen(learnable(cohort)[0]):
         who = "these patients" if share > 0.95 else f"about {share:.0%} of these patients"
         lineage = listing(
-            f"{trained_on.cohort} ({trained_on.patients} patients)" for trained_on in model.summary.lineage
+            f"{trained_on.cohort} ({trained_on.patients} patients)"
+            for trained_on in model.summary.learned_from
         )
         raise InputError(
             f"The model has already learned from {who}; it knows {lineage}. Give it new patients only."
