@@ -11,7 +11,7 @@ import pytest
 from prognosa import InputError, import_study
 from prognosa.cohort.importing.mutations import changes_protein
 from prognosa.cohort.importing.portal_headings import attribute_of
-from prognosa.cohort.importing.samples import Tissue, tissue_named
+from prognosa.cohort.importing.samples import Samples, Tissue, tissue_named
 
 CASES = Path(__file__).parent / "cases" / "importers"
 DAYS = 30.4375
@@ -299,6 +299,7 @@ def test_a_description_can_date_a_column(imported):
         ("Expanded Next Generation Cancer Model", Tissue.MODEL),
         ("Primary CellLine", Tissue.MODEL),
         ("Peritumoral Primary", Tissue.NORMAL),
+        ("Adjacent non-tumor", Tissue.NORMAL),
         ("Additional - New Primary", Tissue.RECURRENCE),
         ("Blood Derived Cancer - Bone Marrow, Post-treatment", Tissue.RECURRENCE),
         ("Abnormal Primary Solid Tissue", Tissue.PRIMARY),
@@ -425,3 +426,23 @@ def test_importing_again_keeps_an_edited_cohort_toml(imported):
         imported("xena-par-y")
     assert settings.read_text() == "# edited"
     assert len(imported("xena-par-y", force=True).cohort) == 12
+
+
+@pytest.mark.parametrize(
+    ("living", "message"), [("|0:LIVING", "time is blank for 6 of the 6"), ("30|NED", "not understood for 6")]
+)
+def test_an_import_does_not_leave_out_one_side_of_the_outcome(imported, living, message):
+    files = {
+        "data_clinical_patient.txt": with_columns(
+            "PFS_MONTHS|PFS_STATUS", lambda at: living if at % 2 else f"{at + 1}|1:PROGRESSION"
+        )
+    }
+    with pytest.raises(InputError, match=message):
+        imported("cbio-gene-panel", files, endpoint="pfs")
+
+
+def test_an_untyped_sample_named_as_normal_is_passed_over():
+    samples = Samples()
+    for name in ("P1-N", "P1-T"):
+        samples.add(name, "P1", None)
+    assert samples.choose(["P1-N", "P1-T"], "samples", []) == {"P1": 1}

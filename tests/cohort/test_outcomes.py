@@ -168,10 +168,12 @@ def test_chance_and_strong_predictors_are_not_taken_for_leaks(patients):
     assert len(cohort.modalities["m"].table.columns) == 2201
 
 
-@pytest.mark.parametrize("zeros_written", [0, 3])
-def test_a_status_filled_in_only_for_events_never_drops_the_survivors(study, zeros_written):
+@pytest.mark.parametrize(("zeros_written", "blank"), [(0, None), (3, None), (0, "NA")])
+def test_a_status_filled_in_only_for_events_never_drops_the_survivors(study, zeros_written, blank):
     died = study.outcomes["died"] == 1
-    study.outcomes["died"] = study.outcomes["died"].where(died | ((~died).cumsum() <= zeros_written))
+    study.outcomes["died"] = (
+        study.outcomes["died"].astype(object).where(died | ((~died).cumsum() <= zeros_written), blank)
+    )
     assert f"died is blank for {(~died).sum() - zeros_written} patients" in study.refusal()
     study.keys["outcome"]["censored_value"] = '["", 0]'
     outcome = study.read().outcome
@@ -180,7 +182,8 @@ def test_a_status_filled_in_only_for_events_never_drops_the_survivors(study, zer
 
 
 @pytest.mark.parametrize(
-    ("name", "yes", "no"), [("alive", 1, 0), ("Is alive?", "Yes", "No"), ("censored", "y", "n")]
+    ("name", "yes", "no"),
+    [("alive", 1, 0), ("Is alive?", "Yes", "No"), ("censored", "y", "n"), ("disease_free", 1, 0)],
 )
 def test_yes_in_a_column_named_for_no_event_must_be_confirmed(study, name, yes, no):
     study.outcomes[name] = study.outcomes.pop("died").map({0: yes, 1: no})
@@ -204,6 +207,12 @@ def dated(study):
     ("keys", "days", "events"),
     [
         ({"end": ["death", "seen"], "event": ["death"]}, [900, 400, 500, 800], [0, 1, 1, 0]),
+        ({"event": ["death"]}, [900, 400, 500, 800], [0, 1, 1, 0]),
+        (
+            {"end": ["seen", "death", "relapse"], "event": ["death", "relapse"]},
+            [900, 100, 500, 150],
+            [0, 1, 1, 1],
+        ),
         ({"event": ["relapse", "death"]}, [900, 100, 500, 150], [0, 1, 1, 1]),
         ({"event": ["relapse"], "any_death": '"death"'}, [900, 100, 500, 150], [0, 1, 0, 1]),
     ],
@@ -221,8 +230,26 @@ def test_a_date_that_is_filled_in_can_be_the_event(study, keys, days, events):
     [
         (["seen", "death"], ["death"], "List death before seen"),
         (["death", "relapse", "seen"], ["relapse", "death"], "List relapse before death"),
+        (["relapse", "death", "seen"], ["death"], "List death before relapse"),
     ],
 )
 def test_dates_in_an_order_that_would_misdate_events_are_refused(study, end, event, fix):
-    dated(study).update(end=end, event=event)
+    dated(study).update(end=end, event='"status"', event_value=1)
+    study.outcomes["status"] = 1 * study.outcomes[event].notna().any(axis=1)
     assert fix in study.refusal()
+
+
+@pytest.mark.parametrize(
+    ("cell", "event", "message"),
+    [
+        ("Unknown", "death", "happened on an unknown day"),
+        ("9999-12-31", "death", "would last 7,985 years"),
+        ("2099-01-01", "death", "would last 84 years"),
+        (None, "relapse", "would count death as censoring"),
+    ],
+)
+def test_a_date_as_the_event_has_the_guards_of_a_status(study, cell, event, message):
+    dated(study).update(end=["relapse", "death", "seen"], event=[event])
+    study.outcomes["death"] = study.outcomes["death"].dt.strftime("%Y-%m-%d")
+    study.set("outcomes", 0, "death", cell)
+    assert message in study.refusal()

@@ -210,3 +210,30 @@ def test_a_patient_with_hardly_any_of_a_table_gets_a_caution(model):
 def test_a_reports_tables_read_slips_as_blank_too(slip):
     cells = find_column(read(with_cell(clinic(), "age", slip)), "age").cells
     assert np.isnan(cells).tolist() == [True] + [False] * 299
+
+
+def test_a_dash_for_negative_reads_alike_alone_and_beside_positives(model):
+    frame = new(2).assign(er_status=["Negative", "Positive"])
+    typed = model.predict(frame.replace({"Negative": "-"}))
+    np.testing.assert_allclose(typed.risk, model.predict(frame).risk, rtol=1e-6)
+
+
+def test_yes_is_a_code_only_where_it_can_mean_one_and_a_count_is_none():
+    frame = clinic().assign(m_stage=np.resize(["M0", "M1"], 300), n_stage=np.resize(["N0", "N1", "N2"], 300))
+    frame["months"] /= np.where(frame["m_stage"] == "M1", 3, 1)
+    model, patient = prognosa.train(read(frame)), new(1).assign(m_stage="M1", n_stage="N1")
+    assert model.predict(patient.assign(m_stage="yes")).risk == pytest.approx(model.predict(patient).risk)
+    for text in ("yes", "11/20"):
+        assert "n_stage" in model.predict(patient.assign(n_stage=text)).cautions[0]
+
+
+def test_genes_filled_with_zeros_are_read_as_the_blanks_that_they_were():
+    frame, kinds = clinic(), {"kinds": {"genes": "expression"}}
+    model = prognosa.train(read(frame, {"genes": genes(frame.index, centre=8)}, **kinds))
+    gappy = genes((patients := new(5)).index, seed=1, centre=8)
+    gappy.iloc[:, :50] = np.nan
+    blank, zeros = (
+        model.predict(read(patients, {"genes": each}, **kinds)) for each in (gappy, gappy.fillna(0))
+    )
+    np.testing.assert_allclose(zeros.risk, blank.risk, rtol=1e-6)
+    assert "zeros are read as blank" in zeros.cautions[0]

@@ -12,7 +12,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sksurv.datasets import load_gbsg2
 from sksurv.metrics import as_integrated_brier_score_scorer, concordance_index_censored
 from sksurv.nonparametric import kaplan_meier_estimator
@@ -128,3 +128,22 @@ def test_the_reference_shows_every_public_name_and_only_members_that_exist():
     for name, members in shown.items():
         for member in filter(None, members.split(", ")):
             assert getattr(getattr(prognosa, name), member).__doc__, f"{name}.{member}"
+
+
+def test_bayes_cox_takes_a_resample_and_columns_scaled_from_0_to_1():
+    rows = np.random.default_rng(0).integers(len(X), size=len(X))
+    assert BayesCox().fit(X.iloc[rows], Y[rows]).score(X, Y) > 0.65
+    numbers, older = X.select_dtypes("number"), (X["age"] > 35).to_numpy()
+    piped = make_pipeline(MinMaxScaler().set_output(transform="pandas"), BayesCox())
+    assert np.isfinite(piped.fit(numbers[older], Y[older]).predict(numbers)).all()
+
+
+def test_a_frame_may_have_several_index_levels_and_a_timedelta():
+    plain = Cohort.from_frames({"clinical": X}, TABLE.assign(time=TABLE["time"] + 0.25), **OUTCOME)
+    table = TABLE.assign(time=pd.to_timedelta(TABLE["time"] + 0.25, "D"), patient_id=plain.ids)
+    table = table.set_index(["patient_id", "horTh"])
+    cohort = Cohort.from_frames({"clinical": table}, table, **OUTCOME)
+    np.testing.assert_allclose(cohort.outcome.months, plain.outcome.months)
+    np.testing.assert_allclose(
+        prognosa.train(cohort).predict(table).risk, prognosa.train(plain).predict(X).risk, atol=1e-4
+    )

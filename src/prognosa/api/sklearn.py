@@ -101,7 +101,8 @@ class BayesCox(BaseEstimator):
         unit = np.nanmax(outcome.months) / SPAN_MONTHS or 1.0
         target = pd.DataFrame({"time": outcome.months / unit, "event": outcome.event}, frame.index)
         keys: dict[str, Any] = {"time": "time", "unit": "months", "event": "event", "event_value": True}
-        cohort = Cohort.from_frames({"X": frame}, target, id="(row)", **keys)
+        # A bootstrap repeats rows on purpose.
+        cohort = Cohort.from_frames({"X": frame}, target, id="(row)", distinct_patients=True, **keys)
         self.model_ = fit_model(cohort, settings=self.get_params())
         self.unique_times_ = self.model_.forecast(cohort.take(np.arange(1))).months * unit
         return self

@@ -11,7 +11,9 @@ from prognosa.cohort.findings import Findings
 from prognosa.cohort.patients import PatientRows
 from prognosa.cohort.spec import OutcomeSpec
 from prognosa.cohort.tables.cells import (
+    MISSING,
     MISSING_AMONG_NUMBERS,
+    UNKNOWN,
     Label,
     column_key,
     is_missing,
@@ -24,11 +26,10 @@ from prognosa.support.errors import listing
 from prognosa.support.wording import counted
 
 CENSORED, EVENT, COMPETING = 0.0, 1.0, 2.0
+_EMPTY = (MISSING | MISSING_AMONG_NUMBERS) - UNKNOWN
 _ALIVE = re.compile(r"(?:\d:)?(?:alive|living|censored)", re.IGNORECASE)
 _NAMED_CENSORED = re.compile(r"censor(ed|ship)|cnsr")
-_NAMED_ALIVE = re.compile(
-    r"(?!.*(dead|death|died|decea|status))(.*_)?(alive|living|survived|survivor)(\W*$|_)"
-)
+_NAMED_FREE = re.compile(r"(?!.*(dead|death|died|decea|expir)).*(alive|living|survived|survivor|_free$)")
 _ANY_DEATH = re.compile(r"\b(dead|died|death|deceased)\b", re.IGNORECASE)
 _DEAD = re.compile(r"(?:\d:)?(?:dead|died|death|deceased)", re.IGNORECASE)
 
@@ -38,6 +39,12 @@ def read_status(rows: PatientRows, column: str, spec: OutcomeSpec, findings: Fin
     cells = rows.sheet.cells(column)
     written, codes = distinct(cells)
     if spec.is_end(column):
+        findings.problems += [
+            f'{rows.where(cells.index(cell), column)}: "{tidy(cell)}" could mean that it happened on an '
+            "unknown day. Give a date, even a rough one, or empty the cell if it did not happen."
+            for cell in written
+            if tidy(cell).lower() in UNKNOWN
+        ]
         return np.array([EVENT if is_filled(tidy(cell)) else CENSORED for cell in written])[codes]
     counts = dict(zip(written, np.bincount(codes).tolist(), strict=True))
     tidied = {cell: tidy(cell) for cell in counts}
@@ -48,6 +55,8 @@ def read_status(rows: PatientRows, column: str, spec: OutcomeSpec, findings: Fin
     for cell in written:
         if isinstance(cell, Label) and keys[cell] not in meaning and not keys[cell].isdigit():
             keys[cell] = value_key(cell.code)  # A labelled value may be declared by its code.
+        if "" in meaning and keys[cell] not in meaning and tidied[cell].lower() in _EMPTY:
+            keys[cell] = ""
     others = Counter[str]()
     for cell, count in counts.items():
         if keys[cell] not in meaning and not is_missing(tidied[cell]):
@@ -121,7 +130,7 @@ def _opposite(column: str, spec: OutcomeSpec) -> str:
     if spec.censored_value:
         return ""
     key = column_key(column)
-    return "censored" if _NAMED_CENSORED.search(key) else "alive" * bool(_NAMED_ALIVE.match(key))
+    return "censored" if _NAMED_CENSORED.search(key) else "no event" * bool(_NAMED_FREE.match(key))
 
 
 def _maybe_competing(censored: list[str], column: str, spec: OutcomeSpec) -> list[str]:

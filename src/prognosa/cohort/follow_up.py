@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from datetime import date
+from functools import reduce
 from itertools import chain
 
 import numpy as np
@@ -26,6 +28,7 @@ from prognosa.survival.outcome import Outcome
 
 LONGEST_MONTHS = 1500
 FEWEST_LATE = 10
+FEWEST_BLANKS = 5
 ENTRY = re.compile(
     r"(^|_)(entry|enter|t?start|delay|trunc\w*|enrol\w*|consent|seq(uencing|uenced)?)(time)?(_|$)"
 )
@@ -107,20 +110,35 @@ def _misordered_ends(rows: PatientRows, days: dict[str, np.ndarray], status: np.
     if not (ended.any() and censored.any()):
         return []
     filled = {name: ~np.isnan(own) for name, own in days.items()}
-    of_events = {name for name, own in filled.items() if own[ended].mean() > 2 * own[censored].mean()}
+    # 2 for a date that no censored patient has, 1 for one that few have, and 0 for a visit.
+    rank = {
+        name: int(own[ended].mean() > 2 * own[censored].mean()) * (2 - int(own[censored].any()))
+        for name, own in filled.items()
+    }
     problems, undated = [], ended.copy()
     for at, name in enumerate(days):
-        for later in filter(of_events.__contains__, list(days)[at + 1 :]):
-            gaps = days[later] - days[name]
-            wrong = (gaps < 0) & ~filled[later][censored].any() if name in of_events else np.abs(gaps) > 0
+        for later in list(days)[at + 1 :]:
+            gaps, either = days[later] - days[name], rank[name] == rank[later] == 2
+            wrong = gaps < 0 if either else (np.abs(gaps) > 0) & (rank[later] > rank[name])
             if len(found := np.flatnonzero(undated & wrong)):
                 problems.append(
                     f"{rows.where(found[0])}: the event would be dated by {name}, which comes first in end, "
                     f"although {later} is filled in and differs ({counted(len(found), 'such row')}). List "
-                    f"{later} before {name}."
+                    f"{later} before {name}" + ", or give both as event if the earlier counts" * either + "."
                 )
         undated &= ~filled[name]
     return problems
+
+
+def _last_days(spec: OutcomeSpec, days: dict[str, np.ndarray]) -> np.ndarray:
+    """The first that is filled in. Where dates are the events: the earliest of those, or else the latest."""
+    choices = list(days.values())
+    if spec.dated:
+        by_key = {column_key(name): own for name, own in days.items()}
+        earliest = np.fmin.reduce([by_key[column_key(name)] for name in spec.event])
+        death = [by_key[column_key(spec.any_death)]] if spec.any_death and spec.is_end(spec.any_death) else []
+        choices = [earliest, *death, np.fmax.reduce(choices)]
+    return reduce(lambda found, later: np.where(np.isnan(found), later, found), choices)
 
 
 def _months_from_dates(
@@ -152,15 +170,22 @@ def _months_from_dates(
             for row in np.flatnonzero(np.isnan(days[name]))
             if cells[row] in written
         ]
-    end = np.full(len(rows.ids), np.nan)
-    for name in spec.end:
-        end = np.where(np.isnan(end), days[name], end)
-    findings.problems += _misordered_ends(rows, {name: days[name] for name in spec.end}, status)
+    ends = {name: days[name] for name in spec.end}
+    findings.problems += [] if spec.dated else _misordered_ends(rows, ends, status)
+    end = _last_days(spec, ends)
     elapsed = end - days[str(spec.start)]
     findings.problems += [
         f"{rows.where(row)}: follow-up is negative, ending {-elapsed[row]:g} days before {spec.start}. "
         "Check the order of the two dates."
         for row in np.flatnonzero(elapsed < 0)
+    ]
+    # Dates that were shifted for privacy may lie ahead, but then the start does too.
+    years = elapsed / 365.25
+    endless = (years > LONGEST_MONTHS / 12) | ((years > 60) & (end > date.today().toordinal()))
+    findings.problems += [
+        f"{rows.where(row)}: follow-up would last {years[row]:,.0f} years "
+        f"({counted(int(endless.sum()), 'such row')}). Correct the date, or empty it if it stands for none."
+        for row in np.flatnonzero(endless)[:1]
     ]
     waited = np.maximum(days[spec.entry or str(spec.start)] - days[str(spec.start)], 0)
     return np.where(elapsed >= 0, elapsed, np.nan)[:, None] * MONTHS_IN["days"], waited * MONTHS_IN["days"]
@@ -176,6 +201,20 @@ def read_months(
     if not spec.entry:
         return ends, np.zeros(len(ends))
     return ends, _months_from_time(rows, spec.entry, spec.unit, findings, entry=True)
+
+
+def one_sided_blanks(months: np.ndarray, statuses: np.ndarray) -> str:
+    """A time such as days to death is blank for the living. Leaving them out would bend every curve."""
+    blank = np.isnan(months)
+    for side, who in ((0, "without the event"), (1, "with the event")):
+        ours, theirs = blank[statuses == side], blank[statuses == 1 - side]
+        if ours.sum() >= FEWEST_BLANKS and len(theirs) and ours.mean() > 0.25 + 2 * theirs.mean():
+            return (
+                f"the time is blank for {ours.sum():,} of the {len(ours):,} patients {who}, and for "
+                f"{theirs.sum():,} of the other {len(theirs):,}. Leaving them out would make every "
+                "forecast wrong."
+            )
+    return ""
 
 
 def closed_on_a_year(months: np.ndarray, censored: np.ndarray) -> np.ndarray:

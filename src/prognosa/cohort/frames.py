@@ -72,6 +72,8 @@ class _Frames:
 
     def sheet(self, spec: FileSpec, id_column: str) -> Sheet:
         frame = self.frames[spec.file]
+        if frame.index.nlevels > 1:
+            frame = frame.reset_index(allow_duplicates=True)
         if _is_indexed(frame) and not _has_column(frame, id_column):
             frame = with_index_as_column(frame.rename_axis(id_column))
         return replace(Sheet.from_frame(spec.file, frame), decimal=spec.decimal)

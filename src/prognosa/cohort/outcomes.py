@@ -10,8 +10,10 @@ import numpy as np
 from prognosa.cohort.event_codes import CENSORED, COMPETING, EVENT, read_status
 from prognosa.cohort.findings import Findings, about_patients
 from prognosa.cohort.follow_up import (
+    FEWEST_BLANKS,
     bounded_events,
     closed_on_a_year,
+    one_sided_blanks,
     read_months,
     steady_entry,
     undeclared_entries,
@@ -32,7 +34,6 @@ from prognosa.survival.outcome import Outcome
 
 # A feature with more different numbers than this is a measurement, not codes for groups of patients.
 MOST_LEVELS = 50
-FEWEST_BLANKS = 5
 
 
 @dataclass(frozen=True)
@@ -105,17 +106,8 @@ def _left_out(rows: PatientRows, chosen: np.ndarray, why: str, kind: str, advice
 
 
 def _one_sided_blanks(rows: PatientRows, months: np.ndarray, statuses: np.ndarray) -> list[str]:
-    """A time such as days to death is blank for the living. Leaving them out would bend every curve."""
-    blank = np.isnan(months)
-    for side, other, who in ((CENSORED, EVENT, "without the event"), (EVENT, CENSORED, "with the event")):
-        ours, theirs = blank[statuses == side], blank[statuses == other]
-        if ours.sum() >= FEWEST_BLANKS and len(theirs) and ours.mean() > 0.25 + 2 * theirs.mean():
-            return [
-                f"{rows.sheet.source}: the time is blank for {ours.sum():,} of the {len(ours):,} patients "
-                f"{who}, and for {theirs.sum():,} of the other {len(theirs):,}. Leaving them out would make "
-                "every forecast wrong. Give one column that holds the time to the event or to the last visit."
-            ]
-    return []
+    advice = "Give one column that holds the time to the event or to the last visit."
+    return [f"{rows.sheet.source}: {found} {advice}"] if (found := one_sided_blanks(months, statuses)) else []
 
 
 def _blank_statuses(

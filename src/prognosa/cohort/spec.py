@@ -8,6 +8,7 @@ the loop in `read_section`, and add 23 ms of CPU time to `check` and 10 ms to `p
 from __future__ import annotations
 
 import math
+import re
 import tomllib
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -169,7 +170,19 @@ class OutcomeSpec(FileSpec):
     disease_specific: bool | None = _key(_flag, None)
 
     def __post_init__(self) -> None:
-        if not self.event_value and not all(map(self.is_end, self.event)):
+        if self.dated and self.any_death and not (self.event_value or self.is_end(self.any_death)):
+            raise ValueError(
+                f"needs {self.any_death} in end if it is a date, or else event_value to read it."
+            )
+        if self.dated and self.competing_value is None and not self.any_death:
+            events = set(map(column_key, self.event))
+            for name in self.end:
+                if column_key(name) not in events and re.search("death|died", name.lower()):
+                    raise ValueError(
+                        f"would count {name} as censoring, which overstates the risk. Give it as any_death, "
+                        "or add it to event. If it only ends follow-up, say so with competing_value = []."
+                    )
+        if not self.event_value and not self.dated:
             raise ValueError(f"needs event_value: the value that means the event happened. {ADD_THE_LINE}")
         if self.time and (self.start or self.end):
             raise ValueError("gives both time and dates. Keep time and unit, or start and end.")
@@ -219,6 +232,10 @@ class OutcomeSpec(FileSpec):
     def is_end(self, column: str) -> bool:
         """An event column that is also a date of `end` marks the event by being filled in."""
         return column_key(column) in map(column_key, self.end)
+
+    @property
+    def dated(self) -> bool:
+        return bool(self.event) and all(map(self.is_end, self.event))
 
     @property
     def competes(self) -> bool:

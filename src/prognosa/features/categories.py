@@ -143,6 +143,9 @@ class Category:
         # Beside a third level, such as equivocal, 1 could be a score.
         if level.isdigit() and len(self.levels) > 2:
             return level
+        # Yes is M1, but among N1 to N3 it could be any.
+        if self.scheme and meant == "yes" and {*self.levels} - {"0", "1", "x"}:
+            return level
         alike = [known for known in self.levels if meaning(self.column, known) == meant]
         return alike[0] if len(alike) == 1 else level
 
@@ -178,7 +181,7 @@ class Category:
             level = self.level_of(text)
             if level in self.levels:
                 coded[row, ranked:] = self._centred_levels[self.levels.index(level)]
-                if (rank := self._rank(text)) is not None:
+                if (rank := self._rank(text if self.is_code(text) else level)) is not None:
                     coded[row, 0] = (rank - self.rank_mean) / self.rank_spread
             elif level != "x" or not ranked:
                 unseen.append(text)

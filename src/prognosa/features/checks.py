@@ -88,8 +88,8 @@ def number_problems(trained: Preprocessor, modality: Modality, ids: np.ndarray) 
             patient,
             f", {names[at]} is on a different scale from the training data: "
             f"it is {span(*np.nanquantile(uncoded[:, at], (0.01, 0.99)))} here, against "
-            f"{span(first[at], last[at])} in training. Convert it to the training data's units or codes, or "
-            "leave the column out.",
+            f"{span(first[at], last[at])} for 98% in training. Convert it to the training data's units or "
+            "codes, or leave the column out.",
             _if_right(modality, names[at]),
             kind="other_scale",
             modality=trained.name,

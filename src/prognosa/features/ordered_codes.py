@@ -30,7 +30,7 @@ NAME_HINTS = {
     "grade": r"\bgrad(?:e|ing)\b",
 }
 GRADE_WORDS = {"low": 1, "well": 1, "intermediate": 2, "moderate": 2, "high": 3, "poor": 3, "undiff": 4}
-CODE = r"[ :_.]*(iv|i{1,3}(?!s)|[0-5]|is|a|x) ?(mi|[a-d])?[1-3]?(?:\b.*)?"
+CODE = r"[ :_.]*(iv|i{1,3}(?!s)|[0-5](?!\d|\.0*[1-9])|is|a|x) ?(mi|[a-d])?[1-3]?(?:\b.*)?"
 HIGHEST_CODE = 5
 LEAST_SHARE_UNDERSTOOD = 0.7
 

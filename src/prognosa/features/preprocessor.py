@@ -28,7 +28,7 @@ from prognosa.features.factors import Factors
 from prognosa.features.numbers import Numbers
 from prognosa.features.ordered_codes import holds_codes
 from prognosa.features.ranges import Ranges
-from prognosa.features.scales import FEWEST_GENES, ProfileRange
+from prognosa.features.scales import FEWEST_GENES, ProfileRange, filled_with_zeros
 from prognosa.features.synonyms import meaning
 from prognosa.support.errors import InputError
 from prognosa.support.state import State, from_state
@@ -235,6 +235,10 @@ class Preprocessor:
         if self.ranges is not None:
             notes += range_notes(self.name, self.numbers.columns, self.ranges, values, patients)
             values = self.ranges.cleaned(values)
+        elif self.profile is not None and (zeros := filled_with_zeros(self.numbers, values)).any():
+            why = "zeros are read as blank, in genes that were never near zero in training"
+            notes.append(row_note(self.name, why, patients[zeros.any(axis=1)], "zero_filled"))
+            values = np.where(zeros, np.nan, values)
         parts = [self.numbers.code(values)]
         for category, cells in zip(self.categories, self.category_cells(modality.table), strict=True):
             coded, unseen = category.code(cells)

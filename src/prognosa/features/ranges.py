@@ -126,8 +126,11 @@ class Ranges:
         for at in np.flatnonzero(amounts & (high >= 5) & (len(columns) <= MOST_NAMED)).tolist():
             if not may_be_negative(columns[at]):
                 floor[at] = -sizes[2, at] / 2 if np.nan_to_num(sample[:, at] % 1).any() else 0.0
-        low, high = _rounded_out(low, high)
-        low, high = np.maximum(low, floor), np.minimum(high, ceiling)
+        # In a column that was scaled to run from 0 to 1, a new patient may fall a little outside.
+        scaled = (low == 0) & (np.abs(high - 1) < 1e-9) & (sizes[2] < 1) & (counts >= FEWEST_TO_JUDGE)
+        floor[scaled & (floor == 0)] = -0.5
+        ends = _rounded_out(low, high)
+        low, high = np.maximum(ends[0], floor), np.minimum(ends[1], ceiling)
         return cls(low, high, floor, ceiling, slipped, sizes, counts, np.reshape(codes, (-1, 2))), values
 
     @classmethod

@@ -104,6 +104,14 @@ def _profiles(numbers: Numbers, values: np.ndarray) -> np.ndarray:
     return np.where(measured >= FEWEST_GENES, [under, high - low, outside], np.nan).T
 
 
+def filled_with_zeros(numbers: Numbers, values: np.ndarray) -> np.ndarray:
+    """The zeros of patients who have them in many genes that were never near zero, as after fillna(0)."""
+    first, last = numbers.quantiles[[0, -1]]
+    zeros = (values == 0) & (expressed := first > np.maximum((last - first) / 2, 0))
+    count = zeros.sum(axis=1, keepdims=True)
+    return np.asarray(zeros & (count >= max(3, 0.05 * expressed.sum())) & (count < expressed.sum()))
+
+
 @dataclass(frozen=True)
 class ProfileRange:
     """How far the training patients' genes strayed together, as (least, most) of what `_profiles` gives.

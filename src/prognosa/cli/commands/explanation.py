@@ -55,5 +55,9 @@ def explain(
             modalities=options.split_names(modalities),
             seed=seed,
         )
-    page = explained.report(out, options.split_names(",".join(patients)) if patients else None)
+    # An identifier may itself hold a comma.
+    whole = patients and set(patients) <= set(explained.cohort.ids)
+    page = explained.report(
+        out, patients if whole or not patients else options.split_names(",".join(patients))
+    )
     typer.echo(f"Explained {counted(len(explained.cohort), 'patient')} in {page}")

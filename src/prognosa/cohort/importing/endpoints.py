@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from prognosa.cohort.follow_up import LONGEST_MONTHS
+from prognosa.cohort.follow_up import FEWEST_BLANKS, LONGEST_MONTHS, one_sided_blanks
 from prognosa.cohort.importing.study import Attributes, Download
 from prognosa.cohort.spec import MONTHS_IN
 from prognosa.cohort.tables.cells import value_key
@@ -32,6 +32,9 @@ _EVENT = {
     "1",
     "dead",
     "deceased",
+    "died",
+    "dod",
+    "dead of disease",
     "recurred/progressed",
     "recurred",
     "progression",
@@ -210,8 +213,8 @@ def _from_cause_of_death(study: Download, notes: list[str]) -> pd.DataFrame | No
     return overall.assign(event=overall["event"].where(overall["event"].ne(1), of_cancer))
 
 
-def _follow_up(study: Download, endpoint: str, notes: list[str]) -> pd.DataFrame | None:
-    """A patient's outcome is from the first table that has one. Narrow ones, made for it, come first."""
+def _sources(study: Download, endpoint: str, notes: list[str]) -> list[pd.DataFrame]:
+    """What each table says of the endpoint, blanks and all. Narrow ones, made for it, come first."""
     prefix = prefix_of(study, endpoint)
     tables = sorted(study.tables, key=lambda table: table.frame.shape[1])
     found: list[pd.DataFrame | None] = [rows for table in tables for rows in _paired(table, prefix, notes)]
@@ -221,7 +224,26 @@ def _follow_up(study: Download, endpoint: str, notes: list[str]) -> pd.DataFrame
         found.append(derived[~derived.index.isin(listed)])
     elif endpoint == "dss" and not found:
         found.append(_from_cause_of_death(study, notes))
-    complete = [rows.dropna() for rows in found if rows is not None]
+    return [rows for rows in found if rows is not None]
+
+
+def bias_in(study: Download, endpoint: str) -> str:
+    """Why the patients who have both a time and a status cannot stand for the study, if they cannot."""
+    rows = pd.concat(_sources(study, endpoint, [])).groupby(level=0).first()
+    timed = rows["event"][rows["months"].notna()]
+    # A cause of death is often unknown, whoever died.
+    if endpoint != "dss" and (blank := int(timed.isna().sum())) >= max(FEWEST_BLANKS, 0.2 * len(timed)):
+        return (
+            f"the status is blank or not understood for {blank:,} of the {len(timed):,} patients who have a "
+            "time. Leaving them out could make every forecast wrong. Write it as 1 or 0."
+        )
+    found = one_sided_blanks(rows["months"].to_numpy(), rows["event"].to_numpy())
+    return found and f"{found} Add the days of last contact, which the GDC keeps in follow_up.tsv."
+
+
+def _follow_up(study: Download, endpoint: str, notes: list[str]) -> pd.DataFrame | None:
+    """A patient's outcome is from the first table that has one."""
+    complete = [rows.dropna() for rows in _sources(study, endpoint, notes)]
     if not any(len(rows) for rows in complete):
         return None
     outcome = pd.concat(complete)

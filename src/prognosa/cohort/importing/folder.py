@@ -13,7 +13,7 @@ from prognosa.cohort.cohort import Cohort
 from prognosa.cohort.importing import cbioportal, gdc, outcome_table, xena
 from prognosa.cohort.importing.archives import downloaded_files
 from prognosa.cohort.importing.attributes import ImportedColumns, baseline_features
-from prognosa.cohort.importing.endpoints import endpoint_names, follow_up
+from prognosa.cohort.importing.endpoints import bias_in, endpoint_names, follow_up
 from prognosa.cohort.importing.study import Download
 from prognosa.cohort.importing.vocabulary import Role
 from prognosa.cohort.limits import within_memory
@@ -70,6 +70,8 @@ def _write_expression(frame: pd.DataFrame, path: Path) -> None:
 def _outcome(study: Download, endpoint: str | None) -> pd.DataFrame | None:
     outcome = follow_up(study, endpoint or "os", study.notes)
     if outcome is not None:
+        if bias := bias_in(study, endpoint or "os"):
+            raise InputError(f"In this study's {endpoint or 'os'} follow-up, {bias}")
         return outcome
     available = endpoint_names(study)
     if available:

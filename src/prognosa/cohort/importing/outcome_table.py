@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from prognosa.cohort.importing.endpoints import COMPETING, endpoint_names, follow_up, prefix_of
+from prognosa.cohort.importing.endpoints import COMPETING, bias_in, endpoint_names, follow_up, prefix_of
 from prognosa.cohort.importing.study import Download
 from prognosa.cohort.spec import MONTHS_IN
 from prognosa.support.toml import toml_line
@@ -92,7 +92,7 @@ def outcome_table(study: Download, endpoint: str, outcome: pd.DataFrame) -> Outc
     frame, keys = _section(study, endpoint, outcome, others.get("os"))
     frames, lines = [frame], ["", "[outcome]", *keys]
     for name, other in others.items():
-        if _adds_to(outcome, other):
+        if _adds_to(outcome, other) and not bias_in(study, name):
             frame, keys = _section(
                 study, name, other, others.get("os", outcome if endpoint == "os" else None)
             )

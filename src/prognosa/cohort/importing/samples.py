@@ -15,6 +15,7 @@ from prognosa.support.wording import counted
 _BARCODE = re.compile(
     r"((?:TCGA[-.]\w{2}[-.]\w{4})|(?:TARGET[-.]\d{2}[-.]\w{6}))(?:[-.](\d{2})[A-Z]?(?:[-.].*)?)?", re.I
 )
+_NAMED_NORMAL = re.compile(r"[-_. ](n\d{0,2}|normal)$", re.I)
 
 
 class Tissue(IntEnum):
@@ -44,7 +45,10 @@ _CODES = {
     **dict.fromkeys((50, 60, 61, 85, 86, 87), Tissue.MODEL),
 }
 _WORDS = (
-    (r"\bnormal|control|peritumou?ral|benign|premalignant", Tissue.NORMAL),
+    (
+        r"\bnormal|control|peritumou?ral|benign|premalignant|adjacent|healthy|germline|non.?(tumou?r|neopla|malig|cancer)",
+        Tissue.NORMAL,
+    ),
     (
         r"xenograft|\bpd[xo]\b|organoid|neurosphere|cell.?line|reprogrammed|cancer model|adherent|immortali",
         Tissue.MODEL,
@@ -86,6 +90,8 @@ class Samples:
 
     def add(self, sample: str, patient: str, description: str | None) -> None:
         coded, named = self._by_barcode(sample)[1], tissue_named(description)
+        if named is Tissue.UNSTATED and _NAMED_NORMAL.search(sample) and sample != patient:
+            named = Tissue.NORMAL
         self.known[sample] = patient, named if coded is Tissue.UNSTATED or named is Tissue.MODEL else coded
         self.__dict__.pop("_spellings", None)
 

@@ -33,11 +33,14 @@ MISSING = frozenset(
     | {"[discrepancy]", "[pending]", "[completed]", "[redacted]"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
+# These say that someone looked and could not tell, which an empty cell does not.
+UNKNOWN = frozenset({"?", "unk", "unknown", "[unknown]"})
 # Among words these can be real answers (no treatment, a negative stain); among numbers they cannot.
 MISSING_AMONG_NUMBERS = frozenset({"-", "\N{EN DASH}", "\N{EM DASH}", "none", "nd", "n.d."})
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
 _BETWEEN_WORDS = re.compile(r"[\s_.]+")
+_POSITIVE = re.compile(r"pos(itive)?|y(es)?|present|detected|mut(ant|ated)?", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
 _ENSEMBL_VERSION = re.compile(r"(?<![a-z0-9])(ens[a-z]*[gtp]\d{11})[._]\d+", re.IGNORECASE)
 
@@ -127,9 +130,9 @@ def categories(cells: Sequence[str]) -> np.ndarray:
     """Tidied text with None for a blank. Spellings of one value all become its commonest spelling."""
     written, codes = distinct(cells)
     texts, counts = list(map(tidy, written)), np.bincount(codes).tolist()
-    # A dash stands for "no entry" unless it is the only value, or the opposite of a plus.
+    # A dash stands for "no entry" unless it is the opposite of a plus, or of all the other values.
     words = {text for text in texts if not is_missing(text)}
-    if len(words) > 1 and not any("+" in text for text in words):
+    if "-" in words and not ("+" in "".join(words) or all(map(_POSITIVE.fullmatch, words - {"-"}))):
         words.discard("-")
     commonest: dict[str, str] = {}
     spelling = {

@@ -35,7 +35,9 @@ def lacks_its_zero(name: str, values: np.ndarray) -> bool:
     found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if not len(found) or found[0] <= 0:
         return False
-    return bool(_COUNTED.search(column_key(name)) or (len(found) > 2 and found[counts.argmax()] == 1))
+    falls_from_one = len(found) > 2 and found[counts.argmax()] == 1
+    often_none = found[0] <= 5 and np.isnan(values).mean() > 0.25
+    return bool(_COUNTED.search(column_key(name)) or falls_from_one or often_none)
 
 
 def with_nones(values: np.ndarray, rows: Sequence[int]) -> np.ndarray:

@@ -63,6 +63,9 @@ class Sheet:
             # Whole numbers past 2**53 are identifiers, which a float would round.
             if values.dtype.kind in "fb" or (values.dtype.kind in "iu" and not (values > 2**53).any()):
                 columns.append(values.to_numpy(dtype=float, na_value=np.nan))
+            elif values.dtype.kind == "m":
+                days = (values.dt.total_seconds() / 86_400).tolist()
+                columns.append(["" if np.isnan(each) else f"{cell_text(each)} days" for each in days])
             else:
                 columns.append(list(map(cell_text, np.where(values.isna(), None, values.astype(object)))))
         names = [tidy(cell_text(name)) for name in frame.columns]
