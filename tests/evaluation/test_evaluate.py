@@ -306,3 +306,8 @@ def test_real_cohorts_are_ranked_better_than_chance(data, name):
     assert metrics["survival"]["horizons"] == [12, 36, 60]
     assert metrics["survival"]["risk_groups"]["log_rank"]["p"] < 0.01
     assert "TCGA-" not in json.dumps(metrics)
+
+
+def test_days_given_as_months_are_told_at_the_top():
+    found = prognosa.evaluate(prognosa.simulate(200).cohort.only("clinical"), folds=2, months=[365, 1825])
+    assert any("none of the months asked for" in caution for caution in found.metrics["cautions"])

@@ -296,7 +296,7 @@ def draft_cohort(folder: str | Path, ask: Ask = lambda question, choices: None) 
     draft.add("id", id_column, "the column that joins the files")
     candidates = {index: find_follow_up(table) for index, table in enumerate(tables)}
     complete = [index for index, found in candidates.items() if found.complete]
-    outcome = min(complete, key=lambda index: len(tables[index].columns), default=None)
+    outcome = min(complete, key=lambda at: (not candidates[at].events, len(tables[at].columns)), default=None)
     taken: dict[int, list[str]] = {}
     if outcome is None:
         draft.lines += ["", "# No follow-up was recognised. To train, fill this in.", "# [outcome]"]

@@ -55,7 +55,8 @@ class FollowUp:
     @property
     def dated_deaths(self) -> bool:
         """Whether there is no status, and only its date shows that a patient died."""
-        return not self.events and len(self.deaths) == 1 and len(self.dates) > 2
+        alone = len(self.deaths) == 1 and not re.search("last|contact|follow", self.deaths[0].lower())
+        return not self.events and alone and len(self.dates) > 2
 
     @property
     def columns(self) -> list[str]:

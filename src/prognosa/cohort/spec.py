@@ -28,6 +28,7 @@ from prognosa.support.wording import counted
 
 KINDS = ("table", "expression", "text", "ct", "histology")
 MONTHS_IN = {"days": 12 / 365.25, "weeks": 7 * 12 / 365.25, "months": 1.0, "years": 12.0}
+LONGEST_MONTHS = 1500
 BURDEN_WEIGHTS = {"cost": 0.25, "turnaround": 0.25, "invasiveness": 0.35, "infrastructure": 0.15}
 LEAST_BURDEN = 0.04
 Section = TypeVar("Section")

@@ -211,6 +211,11 @@ def cautions(study: Study) -> list[str]:
         return found
     if events < FEW_EVENTS:
         found.append(f"The tested patients have only {events} events, so every figure here is uncertain.")
+    found += [
+        f"Follow-up supports none of the months asked for, so month {month:g} is scored."
+        for month in survival.horizons.months
+        if month not in study.months
+    ]
     found += too_good(study, study.estimate(study.scores[study.primary.arm.name], "harrell_c").value)
     for held_out in study.asked:
         name = held_out.arm.name

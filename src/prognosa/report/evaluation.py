@@ -36,10 +36,11 @@ def tables_from(metrics: dict[str, Any]) -> dict[str, ReportTable]:
     }
     if survival := metrics["survival"]:
         subject = metrics["cohort"]["words"]["incidence" if survival["competing_risks"] else "curve"]
+        null_name = "Aalen-Johansen" if survival["competing_risks"] else "Kaplan-Meier"
         tables |= {
             "comparators": score_tables.comparators(metrics),
             "performance": score_tables.scores(
-                metrics, score_tables.survival_scores(metrics), subject, "Kaplan-Meier"
+                metrics, score_tables.survival_scores(metrics), subject, null_name
             ),
             "other_models": score_tables.other_models(metrics, ("harrell_c", "brier_skill")),
             "hazard_ratios": patient_tables.hazard_ratios(metrics),

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from prognosa.cohort.follow_up import FEWEST_BLANKS, LONGEST_MONTHS, one_sided_blanks
+from prognosa.cohort.follow_up import FEWEST_BLANKS, one_sided_blanks
 from prognosa.cohort.importing.study import Attributes, Download
-from prognosa.cohort.spec import MONTHS_IN
+from prognosa.cohort.spec import LONGEST_MONTHS, MONTHS_IN
 from prognosa.cohort.tables.cells import value_key
 from prognosa.cohort.tables.numbers import parse_numbers
 from prognosa.support.errors import InputError, listing
