@@ -193,6 +193,12 @@ def test_yes_in_a_column_named_for_no_event_must_be_confirmed(study, name, yes, 
     assert study.read().outcome.event.tolist() == (study.outcomes[name] == yes).tolist()
 
 
+@pytest.mark.parametrize("name", ["non_survivor", "not_alive", "status_0alive_1event"])
+def test_a_name_that_makes_1_the_event_needs_no_confirming(study, name):
+    study.outcomes[name], study.keys["outcome"]["event"] = study.outcomes.pop("died"), f'"{name}"'
+    assert study.read().outcome.event.sum() == study.outcomes[name].sum()
+
+
 def dated(study):
     """Of each four patients: one is well, one relapses and dies, one only dies, and one only relapses."""
     start = pd.Timestamp("2015-01-01")
@@ -243,6 +249,7 @@ def test_dates_in_an_order_that_would_misdate_events_are_refused(study, end, eve
     ("cell", "event", "message"),
     [
         ("Unknown", "death", "happened on an unknown day"),
+        ("[Not Available]", "death", "happened on an unknown day"),
         ("9999-12-31", "death", "would last 7,985 years"),
         ("2099-01-01", "death", "would last 84 years"),
         (None, "relapse", "would count death as censoring"),

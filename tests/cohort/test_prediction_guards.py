@@ -114,7 +114,6 @@ def test_no_real_held_out_patient_is_refused_alone_or_in_a_batch(data, name):
 def test_none_where_a_zero_is_lacking_is_refused(study, name, counts):
     study.clinical[name] = np.resize(np.array(["None", *counts], object), 40)
     assert f'line 2 (patient 001), {name}: "None" could mean 0 or unknown' in study.refusal()
-    study.set("clinical", 1, name, 0)
     study.set("clinical", 2, "age", "None")
     table = study.read().modalities["clinical"].table
     assert np.isnan(table.numbers[[0, 2], [table.number_columns.index(own) for own in (name, "age")]]).all()

@@ -183,6 +183,8 @@ def test_codes_for_missing(study, code):
 
 
 def test_words_that_only_resemble_missing_are_kept():
+    assert categories(["V600E", "-"]).tolist() == ["V600E", "-"]
+    assert categories(["Negative", "-"]).tolist() == ["Negative", None]
     assert categories(["None", "chemo", "+", "-"]).tolist() == ["None", "chemo", "+", "-"]
 
 

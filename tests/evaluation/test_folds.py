@@ -132,3 +132,10 @@ def test_repeating_the_same_folds_does_not_narrow_the_interval():
         resampled_concordance(COHORT.outcome, folds * times, resample_counts(120)) for times in (1, 3)
     )
     assert once == pytest.approx(thrice, nan_ok=True)
+
+
+@pytest.mark.parametrize("names", [("Train", "test"), ("training", "validation"), (-1, 0)])
+def test_patients_marked_for_training_are_never_tested(tmp_path, names):
+    rows = "".join(f"{patient},{names[at >= 80]}\n" for at, patient in enumerate(IDS))
+    (fold,) = folds_from(tmp_path, f"patient_id,fold\n{rows}")
+    assert fold.train.tolist() == list(range(80)) and fold.test.tolist() == list(range(80, 120))

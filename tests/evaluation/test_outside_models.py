@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedStratifiedKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.ensemble import RandomSurvivalForest
-from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
+from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis, IPCRidge
 from sksurv.metrics import concordance_index_censored
 from sksurv.svm import FastSurvivalSVM
 from sksurv.util import Surv
@@ -162,3 +162,11 @@ def test_baselines_fitted_on_first_use_keep_to_the_workers_of_the_call(monkeypat
     with prognosa.workers(1):
         result = prognosa.evaluate(COHORT, folds=2)
     assert result.metrics and seen == [1, 1]
+
+
+def test_a_search_around_an_estimator_of_time_ranks_the_right_way():
+    search = GridSearchCV(IPCRidge(), {"alpha": [1.0, 10.0]}, cv=2)
+    scores = prognosa.evaluate(SURVIVAL_ONLY, {"search": search}, folds=2).scores.set_index(
+        ["model", "metric"]
+    )
+    assert scores.loc[("search", "harrell_c"), "value"] > 0.55

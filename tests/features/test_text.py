@@ -84,6 +84,10 @@ def test_negation_and_counts_are_read_as_a_pathologist_would(model):
         ("Perineural invasion: Present  Necrosis: Not identified", "perineural", "necrosis"),
         ("Necrosis: No  Perineural invasion: Yes", "perineural", "necrosis"),
         ("Poorly differentiated carcinoma, margins negative", "poorly", "margin"),
+        ("Pathologic stage: pT4a N2 MX", "pt4a", "no n2"),
+        ("Poorly differentiated carcinoma ER negative, PR positive", "poorly", "er"),
+        ("Negative for vascular invasion, perineural invasion.", "no perineural", "perineural"),
+        ("Nodes uninvolved by metastatic carcinoma", "no metastatic", "metastatic"),
         ("Carcinoma of no special type, grade 3", "grade 3", "no type"),
         ("High grade triple negative carcinoma with necrosis", "high grade", "no necrosis"),
         ("Poorly differentiated with negative margins", "poorly", "margin"),
@@ -101,6 +105,8 @@ def test_a_negation_reaches_only_its_own_clause(text, has, lacks):
         ("lymph node dissection on 3/15/2009, page 1 of 2", {}),
         ("a 2,5 x 4 cm mass", {"tumour size, mm": 40}),
         ("no evidence of malignancy in five of five lymph nodes", {"positive nodes": 0}),
+        ("lymph nodes: 3/15, margins free.", {"positive nodes": 3}),
+        ("renal cell carcinoma, left kidney, 7.5 cm", {"tumour size, mm": 75}),
         ("lymph nodes: 15/15 negative", {"positive nodes": 0}),
         ("2/2 lymph nodes positive, negative margins", {"positive nodes": 2}),
         ("nottingham score 8/9\nlymph nodes: 0/15", {"positive nodes": 0}),
@@ -152,6 +158,13 @@ def test_a_saved_model_keeps_no_name_or_number_of_a_patient(model, tmp_path):
 def test_no_denial_reaches_another_patient_s_report():
     texts = ["Necrosis:", "Not identified", "Perineural invasion, negative for", "Necrosis"]
     assert Corpus.of(texts).having(["necrosis"])[:, 0].tolist() == [True, False, False, True]
+
+
+def test_short_reports_count_where_training_had_them():
+    frame = TRAINING.assign(
+        text=TRAINING["text"].mask(np.arange(len(TRAINING)) % 4 == 0, "Carcinoma in situ")
+    )
+    assert prognosa.train(cohort_of(frame)).predict(frame[["text"]][:4]).present.all()
 
 
 def test_a_remark_in_place_of_a_report_is_not_a_clean_one(model):

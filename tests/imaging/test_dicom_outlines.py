@@ -231,7 +231,18 @@ def test_rounding_loses_no_hole_and_an_empty_contour_is_passed_over(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["PTV_60Gy", "CTVn", "LungL", "Lungs-GTV", "Spinal canal", "RUL", "GTV+5mm", "GTV_n1", "Tumor bed"],
+    [
+        "PTV_60Gy",
+        "CTVn",
+        "LungL",
+        "Lungs-GTV",
+        "Lung_L_minus_GTV",
+        "Spinal canal",
+        "RUL",
+        "GTV+5mm",
+        "GTV_n1",
+        "Tumor bed",
+    ],
 )
 def test_an_organ_or_a_planning_volume_is_never_assumed(tmp_path, name):
     with pytest.raises(InputError, match="not named or coded like a tumour"):
@@ -239,7 +250,9 @@ def test_an_organ_or_a_planning_volume_is_never_assumed(tmp_path, name):
     assert volume(rtstruct(tmp_path / "rt.dcm", (name, [square(8, side=2)]), ("GTVp", [square(8)]))) == 72
 
 
-@pytest.mark.parametrize("name", ["GTV_lung", "RUL mass", "Liver met 1", "Segment_1", "GTV-1", "GTV nodule"])
+@pytest.mark.parametrize(
+    "name", ["GTV_lung", "RUL mass", "Lung_SCC", "GTV1+2", "Liver met 1", "Segment_1", "GTV-1", "GTV nodule"]
+)
 def test_a_lone_lesion_is_taken_whatever_organ_it_names(tmp_path, name):
     assert volume(rtstruct(tmp_path / "rt.dcm", (name, [square(8)]))) == 72
 

@@ -108,6 +108,15 @@ def test_a_palette_s_background_need_not_come_first(tmp_path, name):
         read_tile_mask(path, TUMOUR.shape)
 
 
+@pytest.mark.parametrize("name", ["mask.png", "mask.tif"])
+def test_a_palette_that_only_changes_the_display_changes_no_label(tmp_path, name):
+    for values, palette in ((255, np.arange(255, -1, -1).repeat(3)), (1, [70, 0, 80, 255, 255, 255])):
+        image = Image.fromarray(np.uint8(values * TUMOUR))
+        image.putpalette(list(palette))
+        image.save(tmp_path / name)
+        assert np.array_equal(read_tile_mask(tmp_path / name, TUMOUR.shape), TUMOUR)
+
+
 def test_black_on_white_is_not_read_as_all_but_the_tumour(tmp_path):
     slide(tmp_path / "slide.tif")
     Image.fromarray(np.uint8(255 * ~TUMOUR)).save(tmp_path / "mask.png")

@@ -13,13 +13,14 @@ from prognosa.acquisition.stages import Tests
 from prognosa.acquisition.uncertainty import log_cumulative_hazard
 from prognosa.support.errors import InputError
 from prognosa.support.notes import Note, option
+from prognosa.support.wording import risk_in
 
 SIMULATED_PATIENTS = 2000
 
 
-def checked_threshold(threshold: float, month: float | None) -> float:
-    if not 0 < threshold < 1:
-        raise InputError(f"The threshold is {threshold:g}. Give a risk between 0 and 1, such as 0.2 for 20%.")
+def checked_threshold(given: float | str, month: float | None) -> float:
+    if not 0 < (threshold := risk_in(given)) < 1:
+        raise InputError(f"The threshold is {given}. Give a risk between 0 and 1, such as 0.2 for 20%.")
     if month is None:
         raise InputError(
             Note("A risk threshold needs its month. Add, for five years, ", option("months", 60), ".")

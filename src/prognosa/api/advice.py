@@ -56,7 +56,7 @@ def quick_advice(
     budget: float | None = None,
     month: float | None = None,
     features: Features | None = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
 ) -> Columns:
     """`advise`'s columns for a cohort from `Model.prepare`. Nothing is logged, and reasons lack `SCOPE`.
 
@@ -85,7 +85,7 @@ def advise(
     budget: float | None = None,
     replay: bool = False,
     months: float | None = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     agent: Agent | None = None,
 ) -> pd.DataFrame:
     """For each patient, the next test that is worth its burden, if any, and why.
@@ -159,7 +159,11 @@ def advise(
 
 
 def _adviser(
-    model: Model, value: ValuePolicy, budget: float | None, months: float | None, threshold: float | None
+    model: Model,
+    value: ValuePolicy,
+    budget: float | None,
+    months: float | None,
+    threshold: float | str | None,
 ) -> Policy:
     if threshold is None:
         return value.adviser(budget)
@@ -167,7 +171,7 @@ def _adviser(
 
 
 def _check_policy(
-    value: ValuePolicy, name: str, budget: float | None, threshold: float | None, agent: Agent | None
+    value: ValuePolicy, name: str, budget: float | None, threshold: float | str | None, agent: Agent | None
 ) -> None:
     if name not in POLICIES:
         raise InputError(f'There is no policy "{name}". {suggestion(name, POLICIES)}')

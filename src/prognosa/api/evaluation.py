@@ -34,6 +34,7 @@ from prognosa.models.forecast import DEFAULT_MONTHS, Months, checked_months
 from prognosa.models.learner import DEFAULT_MODEL
 from prognosa.models.model import Model, as_model, as_models
 from prognosa.support.errors import InputError, listing
+from prognosa.support.wording import risk_in
 
 MOST_HORIZONS = 8
 
@@ -56,10 +57,7 @@ def _horizons(months: Months, cohort: Cohort) -> tuple[float, ...]:
 
 def _thresholds(given: Thresholds) -> tuple[float, ...]:
     listed = as_names(given) if isinstance(given, str) else np.atleast_1d(given).tolist()
-    try:
-        risks = [float(str(each).rstrip("% ")) / (100 if "%" in str(each) else 1) for each in listed]
-    except ValueError:
-        risks = [np.nan]
+    risks = list(map(risk_in, listed))
     if len(risks) > MOST_HORIZONS or not all(0 < risk < 1 for risk in risks):
         raise InputError(f"Give up to {MOST_HORIZONS} thresholds, each a risk such as 0.2 or 20%.")
     return tuple(dict.fromkeys(risks))

@@ -186,7 +186,7 @@ def compare_policies(
     practice: Practice | None = None,
     ablations: bool = True,
     rivals: Mapping[str, Rival] | None = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     months: float | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -229,8 +229,7 @@ def compare_policies(
     """
     cohort = require_cohort(cohort).only(modalities).in_id_order()
     learner = Learner.of(model, settings)
-    if threshold is not None:
-        checked_threshold(threshold, months)
+    threshold = None if threshold is None else checked_threshold(threshold, months)
     if obstacle := Stages.obstacle(cohort.name, cohort.outcome is not None, cohort.modalities):
         raise InputError(obstacle)
     stages = Stages.priced(cohort.modalities)

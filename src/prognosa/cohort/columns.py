@@ -160,7 +160,9 @@ def typed_column(rows: PatientRows, position: int, findings: Findings | None) ->
         if findings is None and not np.isnan(parsed.values).all():
             return with_nones(parsed.values, nones), ""
         if findings is not None and lacks_its_zero(name := rows.sheet.header[position], parsed.values):
-            findings.problems.append(f"{rows.where(nones[0], name)}: {NONE_ADVICE}")
+            findings.problems += [f"{rows.where(nones[0], name)}: {NONE_ADVICE}"] * (
+                not rows.sheet.none_is_blank
+            )
     if not parsed.unread and not (np.isnan(parsed.values[:50]).all() and np.isnan(parsed.values).all()):
         return parsed.values, ""
     cells = as_texts(rows.sheet.columns[position])

@@ -27,9 +27,13 @@ from prognosa.support.wording import counted
 
 CENSORED, EVENT, COMPETING = 0.0, 1.0, 2.0
 _EMPTY = (MISSING | MISSING_AMONG_NUMBERS) - UNKNOWN
+_NO_DATE = {"", ".", "--", "---", "na", "n/a", "nan", "nat", "null", "not applicable", "[not applicable]"}
 _ALIVE = re.compile(r"(?:\d:)?(?:alive|living|censored)", re.IGNORECASE)
 _NAMED_CENSORED = re.compile(r"censor(ed|ship)|cnsr")
-_NAMED_FREE = re.compile(r"(?!.*(dead|death|died|decea|expir)).*(alive|living|survived|survivor|_free$)")
+_NAMED_FREE = re.compile(
+    r"(?!.*(dead|death|died|decea|expir|(^|_)no[nt]|0_?alive|alive_?0))"
+    r".*(alive|living|survived|survivor|_free$)"
+)
 _ANY_DEATH = re.compile(r"\b(dead|died|death|deceased)\b", re.IGNORECASE)
 _DEAD = re.compile(r"(?:\d:)?(?:dead|died|death|deceased)", re.IGNORECASE)
 
@@ -39,11 +43,14 @@ def read_status(rows: PatientRows, column: str, spec: OutcomeSpec, findings: Fin
     cells = rows.sheet.cells(column)
     written, codes = distinct(cells)
     if spec.is_end(column):
+        blanks = {cell: tidy(cell).lower() for cell in written if not is_filled(tidy(cell))}
+        # One word throughout is the file's blank. Beside another, a word says that something is not known.
+        doubtful = MISSING - _NO_DATE if len(set(blanks.values())) > 1 else UNKNOWN
         findings.problems += [
             f'{rows.where(cells.index(cell), column)}: "{tidy(cell)}" could mean that it happened on an '
             "unknown day. Give a date, even a rough one, or empty the cell if it did not happen."
-            for cell in written
-            if tidy(cell).lower() in UNKNOWN
+            for cell, word in blanks.items()
+            if word in doubtful
         ]
         return np.array([EVENT if is_filled(tidy(cell)) else CENSORED for cell in written])[codes]
     counts = dict(zip(written, np.bincount(codes).tolist(), strict=True))

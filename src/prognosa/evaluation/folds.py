@@ -24,6 +24,8 @@ from prognosa.support.wording import counted
 DEFAULT_FOLDS = 5
 MOST_REPEATS = 100
 FEWEST_TESTED = 2
+# scikit-learn marks such patients with -1.
+NEVER_TESTED = ("train", "training", "-1")
 # Folds still hold sites out if so few patients are in another fold than their site.
 STRAY_SHARE = 0.05
 UNLISTED = Phrase("listed_only=True", terminal="--listed-only", report="--listed-only")
@@ -255,7 +257,9 @@ def _from_file(cohort: Cohort, path: Path, repeats: int, listed_only: bool) -> F
     usable, folds = np.flatnonzero(cohort.trainable), []
     for repeat, key in enumerate(sorted(assignments, key=_natural) * repeats, start=1):
         names = np.array([assignments[key].get(patient) for patient in usable.tolist()], dtype=object)
-        distinct = sorted(set(names) - {None}, key=_natural)
+        distinct = sorted(
+            (name for name in set(names) - {None} if name.lower() not in NEVER_TESTED), key=_natural
+        )
         numbered = all(name.isdecimal() for name in distinct)
         for name in distinct:
             inside = names == name

@@ -183,6 +183,6 @@ class Category:
                 coded[row, ranked:] = self._centred_levels[self.levels.index(level)]
                 if (rank := self._rank(text if self.is_code(text) else level)) is not None:
                     coded[row, 0] = (rank - self.rank_mean) / self.rank_spread
-            elif level != "x" or not ranked:
+            elif level != "-" and (level != "x" or not ranked):
                 unseen.append(text)
         return coded[positions], unseen

@@ -101,7 +101,7 @@ def number_problems(trained: Preprocessor, modality: Modality, ids: np.ndarray) 
 
 
 def _unseen(category: Category, counts: Counter[str]) -> list[str]:
-    known = (*category.levels, "x")
+    known = (*category.levels, "x", "-")
     return [text for text in counts if category.level_of(text) not in known and not category.is_code(text)]
 
 

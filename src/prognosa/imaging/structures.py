@@ -13,14 +13,18 @@ from prognosa.support.notes import Note, Phrase, private
 
 TUMOUR_NAME = re.compile(r"gtv|tumou?r|neoplasm", re.IGNORECASE)
 LESION = re.compile(
-    r"gtv|tumou?r|neoplas|lesion|nodul|mass|cancer|carcinom|sclc|primary|metasta|\b(ca|mets?)\b"
+    r"gtv|tumou?r|neoplas|lesion|nodul|mass|cancer|[a-z]{3}oma|adeno|sclc|primary|target|metasta"
+    r"|\b(ca|mets?|scc|hcc|rcc|gbm|gg[on]|spn)\b"
 )
 ORGAN = re.compile(
     r"lung|lobe|\b(r[uml]l|l[ul]l|bod(y|ies))\b|external|outline|skin|chest ?wall|heart|liver|spleen|kidney|"
     r"esophag|trachea|bronch|spinal|\bcord|bone|brain|bladder|rectum|stomach|pancreas|aorta|couch"
 )
 # Planning volumes, margins, nodes, and a lung less its tumour, even if they are named after the tumour.
-BESIDE_TUMOUR = re.compile(r"[pci]tv|prv|\+ ?\d|margin|\bbed\b|gtv ?(l?n|nod(e|es|al))\b|lungs? ?- ?gtv")
+BESIDE_TUMOUR = re.compile(
+    r"[pci]tv|prv|gtv ?\+ ?\d|\+ ?[\d.]+ ?[cm]m|(?<!no )margin|\bbed\b|gtv ?(l?n|nod(e|es|al))\b"
+    r"|lungs?( [lr]t?)? ?(-|minus|excl\w*|sub|without|no) ?gtv"
+)
 ASK = Note(
     " Say which is the tumour ",
     Phrase('in a "structure" column of the manifest.', page='as its structure, under "More options".'),

@@ -128,8 +128,11 @@ def _png_labels(path: Path, structure: str | None) -> np.ndarray:
 def _of_palette(indices: np.ndarray, colours: np.ndarray, structure: str | None) -> np.ndarray:
     """The indices are the labels, unless a program that shrinks files has moved the background from 0."""
     background = ~colours[..., :3].any(axis=2) | (colours[..., 3:] == 0).any(axis=2)
-    if not background.any():
-        background = (colours[..., :3] == 255).all(axis=2)
+    # An inverting table, as in ImageJ, changes only how the values are shown.
+    if (colours[..., 0] == 255 - indices[..., 0]).all():
+        background = indices[..., 0] == 0
+    elif not background.any() and (white := (colours[..., :3] == 255).all(axis=2)).mean() > 0.5:
+        background = white
     moved = background.any() and not background.all() and indices[background].all()
     return (
         colours if _colour(structure) is not None or (moved and not (structure or "").isdigit()) else indices

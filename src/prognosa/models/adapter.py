@@ -42,13 +42,12 @@ class ScoreCalibration:
         assert training.outcome is not None
         folds, scores = inner_folds(training, CALIBRATION_FOLDS), np.empty(training.features.size)
         for held in folds == np.arange(CALIBRATION_FOLDS)[:, None]:
-            scores[held] = _fitted(template, training.take(~held)).predict(
-                training.features.take(held).matrix()
-            )
+            fitted = _fitted(template, training.take(~held))
+            scores[held] = fitted.predict(training.features.take(held).matrix())
         centre, spread = scores.mean(), scores.std() or 1.0
         slope = fit_cox((scores[:, None] - centre) / spread, training.outcome, 1.0).coefficients[0] / spread
         # A slope of the wrong sign is chance, and must not reverse the estimator's own ranking.
-        sign = 1 if getattr(template, "_predict_risk_score", True) else -1
+        sign = 1 if getattr(getattr(fitted, "best_estimator_", fitted), "_predict_risk_score", True) else -1
         slope = sign * max(sign * slope, 0.01 / spread)
         return cls(centre, slope, Baseline.fit(training.months, training.outcome, slope * (scores - centre)))
 

@@ -18,3 +18,15 @@ def counted(number: int, noun: str) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def risk_in(given: float | str) -> float:
+    """NaN if it is none.
+
+    >>> risk_in("20%"), risk_in(0.2), risk_in("high")
+    (0.2, 0.2, nan)
+    """
+    try:
+        return float(str(given).rstrip("% ")) / (100 if "%" in str(given) else 1)
+    except ValueError:
+        return float("nan")

@@ -49,18 +49,10 @@ BurdenWeight = Annotated[
 ]
 
 
-def _risk(text: str) -> float:
-    try:
-        return float(text.rstrip("% ")) / (100 if "%" in text else 1)
-    except ValueError:
-        raise typer.BadParameter(f'"{text}" is not a risk, such as 0.2 or 20%.') from None
-
-
 Threshold = Annotated[
-    float | None,
+    str | None,
     typer.Option(
         metavar="RISK",
-        parser=_risk,
         help="A risk at --months that would change care, such as 20%. Tests are then valued by the chance "
         "of crossing it.",
     ),

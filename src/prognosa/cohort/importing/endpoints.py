@@ -238,7 +238,7 @@ def bias_in(study: Download, endpoint: str) -> str:
             "time. Leaving them out could make every forecast wrong. Write it as 1 or 0."
         )
     found = one_sided_blanks(rows["months"].to_numpy(), rows["event"].to_numpy())
-    return found and f"{found} Add the days of last contact, which the GDC keeps in follow_up.tsv."
+    return found and f"{found} Add those times; the GDC keeps last contacts in follow_up.tsv."
 
 
 def _follow_up(study: Download, endpoint: str, notes: list[str]) -> pd.DataFrame | None:

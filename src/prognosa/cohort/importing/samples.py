@@ -90,8 +90,6 @@ class Samples:
 
     def add(self, sample: str, patient: str, description: str | None) -> None:
         coded, named = self._by_barcode(sample)[1], tissue_named(description)
-        if named is Tissue.UNSTATED and _NAMED_NORMAL.search(sample) and sample != patient:
-            named = Tissue.NORMAL
         self.known[sample] = patient, named if coded is Tissue.UNSTATED or named is Tissue.MODEL else coded
         self.__dict__.pop("_spellings", None)
 
@@ -125,7 +123,12 @@ class Samples:
         """The position of each patient's tumour sample: the primary, and among equals the first by name."""
         described = [self.describe(sample) for sample in samples]
         chosen: dict[str, int] = {}
-        for position in sorted(range(len(samples)), key=lambda at: (described[at][1], samples[at])):
+        # Where no type is given, P1-N is the normal tissue beside P1-T.
+        ranks = [
+            (own[1], bool(_NAMED_NORMAL.search(name)), name)
+            for name, own in zip(samples, described, strict=True)
+        ]
+        for position in sorted(range(len(samples)), key=ranks.__getitem__):
             patient, tissue = described[position]
             if tissue.usable and patient:
                 chosen.setdefault(patient, position)

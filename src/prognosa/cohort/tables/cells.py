@@ -41,6 +41,7 @@ MISSING_AMONG_NUMBERS = frozenset({"-", "\N{EN DASH}", "\N{EM DASH}", "none", "n
 _INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
 _BETWEEN_WORDS = re.compile(r"[\s_.]+")
 _POSITIVE = re.compile(r"pos(itive)?|y(es)?|present|detected|mut(ant|ated)?", re.IGNORECASE)
+_NEGATIVE = re.compile(r"neg|n$|no\b|absent|wt$|wild")
 _WHOLE = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
 _ENSEMBL_VERSION = re.compile(r"(?<![a-z0-9])(ens[a-z]*[gtp]\d{11})[._]\d+", re.IGNORECASE)
 
@@ -130,10 +131,12 @@ def categories(cells: Sequence[str]) -> np.ndarray:
     """Tidied text with None for a blank. Spellings of one value all become its commonest spelling."""
     written, codes = distinct(cells)
     texts, counts = list(map(tidy, written)), np.bincount(codes).tolist()
-    # A dash stands for "no entry" unless it is the opposite of a plus, or of all the other values.
+    # A dash stands for "no entry" unless it is the opposite of a plus, or of the only other value.
     words = {text for text in texts if not is_missing(text)}
-    if "-" in words and not ("+" in "".join(words) or all(map(_POSITIVE.fullmatch, words - {"-"}))):
-        words.discard("-")
+    if "-" in words and "+" not in "".join(words):
+        others = {"pos" if _POSITIVE.fullmatch(text) else value_key(text) for text in words - {"-"}}
+        if len(others) > 1 or any(map(_NEGATIVE.match, others)):
+            words.discard("-")
     commonest: dict[str, str] = {}
     spelling = {
         text: commonest.setdefault(value_key(text), text)

@@ -10,6 +10,7 @@ from prognosa.cohort.tables.column import Column, distinct, plain_numbers
 
 NONE = "None"
 NONE_ADVICE = '"None" could mean 0 or unknown. Write 0 for none, and leave an unknown value blank.'
+_NEVER_ZERO = re.compile(r"(^|_)(age|grade|stage|size|diameter)(_|$)")
 _COUNTED = re.compile(r"node|pack|cigar|metasta|lesion|cycle|dose|(^|_)(n|no|num|number|mets)(_|$)")
 
 
@@ -33,7 +34,7 @@ def lacks_its_zero(name: str, values: np.ndarray) -> bool:
     (True, False)
     """
     found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if not len(found) or found[0] <= 0:
+    if not len(found) or found[0] <= 0 or _NEVER_ZERO.search(column_key(name)):
         return False
     falls_from_one = len(found) > 2 and found[counts.argmax()] == 1
     often_none = found[0] <= 5 and np.isnan(values).mean() > 0.25

@@ -14,6 +14,7 @@ from prognosa.cohort import limits
 from prognosa.cohort.tables.amounts import Amounts, read_amounts
 from prognosa.cohort.tables.cells import as_texts, categories, cell_text, column_key, tidy
 from prognosa.cohort.tables.column import Column, plain_numbers, take
+from prognosa.cohort.tables.none import lacks_its_zero, none_rows
 from prognosa.cohort.tables.numbers import (
     Parsed,
     decimal_mark,
@@ -80,6 +81,16 @@ class Sheet:
         for position, name in enumerate(self.header):
             positions.setdefault(column_key(name), []).append(position)
         return positions
+
+    @cached_property
+    def none_is_blank(self) -> bool:
+        """Whether None also stands where it cannot be a zero, as in a file that Python wrote."""
+        for at, (name, column) in enumerate(zip(self.header, self.columns, strict=True)):
+            values, unread = self.numbers_at(at)
+            numeric = not unread and not np.isnan(values).all()
+            if numeric and none_rows(column, values) and not lacks_its_zero(name, values):
+                return True
+        return False
 
     def has(self, name: str) -> bool:
         return column_key(name) in self._positions

@@ -40,11 +40,11 @@ _SCORE = re.compile(
 )
 _NO_COUNT = re.compile(r" ?(hpf|high.power|points)")
 _CLEAR = re.compile(
-    r"[ :,]*(?:[a-z]+ ){0,4}?(?:negative|benign|free|uninvolved)"
+    r"[ :,]*(?:(?:lymph|nodes?|sentinel|axillary|regional|examined|are|were|is),? ){0,5}"
+    r"(?:negative|benign|free|uninvolved)"
     r"(?: *(?:[.;|(\n]|$)| (?:for|of) (?:tumou?r|carcinoma|malig|metast))"
 )
 _NONE_IN = re.compile(r"\b(no|negative for) [a-z ]{1,40} in $")
-_SOME_POSITIVE = re.compile("positive|involved by|contain| with | and ")
 # A synoptic report gives each count a field.
 _FIELDS = re.compile(
     r"(involved|positive|with tumou?r|with metastas[ie]s|examined): *(\d{1,2})(?![\w/%-]|\.\d)"
@@ -54,7 +54,7 @@ _SIDE = r"(?:\d{1,3}(?:(?:,| ?\.)\d+)?|(?<![\w.])\.\d+) ?"
 _LENGTHS = re.compile(rf"(?:{_SIDE}(?:[cm]m)? ?[x\u00d7] ?){{0,2}}{_SIDE}$")
 _AFTER_UNIT = re.compile(rf"\): *({_SIDE}(?:[x\u00d7] ?{_SIDE}){{0,2}})")
 _TUMOUR = re.compile(r"tumou?r|mass\b|carcinoma|lesion|neoplasm")
-_OTHER_LENGTH = re.compile(r"margin|from|away|depth|deep|node|specimen|segment|kidney|colon|uterus|skin")
+_OTHER_LENGTH = re.compile(r"margin|from|away|depth|deep|node|specimen|segment")
 NEARBY = 60
 LARGEST_MM = 300
 
@@ -86,7 +86,7 @@ def _node_counts(text: str) -> Iterator[Measurement]:
             )
             clear = _CLEAR.match(text, end) or _NONE_IN.search(text, max(start - NEARBY, 0), start)
             # In "15 of 15 negative" it is the clear nodes that are counted.
-            if not clear or not count or _SOME_POSITIVE.search(clear[0]):
+            if not clear or not count:
                 yield from _counts(count, examined, start, end)
             elif count == examined:
                 yield from _counts(0, examined, start, end)

@@ -9,15 +9,17 @@ ENDS = [*".;|?\n", "but", "however", "except", "although"]
 NEGATES_AFTER = "no not without absence neither nor".split()
 # These stand on either side of what they deny, as in "negative margins" and "margins negative".
 ADJECTIVES = "negative free uninvolved".split()
-NEGATES_BEFORE = "absent none nil n/a indeterminate mx pmx".split()
+NEGATES_BEFORE = "absent none nil n/a".split()
 # After a heading's colon, these too say that nothing was found.
-NOT_FOUND = "0 cannot unknown equivocal".split()
+NOT_FOUND = "0 cannot unknown equivocal indeterminate mx pmx".split()
 FOUND = "identified seen present detected noted found observed demonstrated evident appreciated".split()
 # After "not", these show that what is denied came before.
 AFTER_NOT = "involved applicable specified mentioned assessed definitely definitively clearly".split()
 AFFIRMS = "yes positive involved present".split()
 # As in "no special type", which denies nothing.
-IDIOMS = "special otherwise only further".split()
+IDIOMS = "special otherwise only".split()
+# In "carcinoma ER negative" only the marker is denied.
+MARKERS = "er pr her hpv ebv receptor receptors triple".split()
 FILLERS = "a an and are as at be by for from in is it of on or the this to was were with which".split()
 # A line that ends in one of these was wrapped, or has its value on the next.
 UNFINISHED = ": and for of or with without".split()
@@ -78,7 +80,7 @@ class Clauses:
         stops = among(*ENDS) & ~(breaks & follows(among(*UNFINISHED)))
         pauses = stops | comma
 
-        governs = adjective & _next(among("for", "of", "from"))
+        governs = adjective & _next(among("for", "of", "from", "by"))
         qualifies = adjective & ~governs & _next(kept) & _previous(kept)
         backward = among(*NEGATES_BEFORE) | (denial & _next(pauses | found | among(*AFTER_NOT)))
         backward |= adjective & ~governs & ~_next(kept)
@@ -91,11 +93,12 @@ class Clauses:
         stops[last_tokens] = True
 
         listing = _before(among("or", "nor", "and"), stops | among("with"), kept)
+        listing |= _previous(invasion := among("invasion")) & _before(invasion & _next(pauses), stops, kept)
         affirms = (among(*AFFIRMS) | found) & ~_previous(denial) & ~_previous(_previous(denial) & ~kept)
         negated = _after(forward, stops | colon | (comma & ~listing), kept)
         negated &= ~_before(affirms & answers, pauses | forward, kept)
         # One field ends at its own answer, even on the same line.
-        earlier_field = affirms & ~negated & (answers | found)
+        earlier_field = (affirms & ~negated & (answers | found)) | _next(among(*MARKERS))
         negated |= _before(backward, stops | (comma & ~_next(backward)) | earlier_field, kept)
         negated |= _next(qualifies) | (_previous(denial) & among(*AFTER_NOT))
         return cls(kept, negated, np.cumsum(stops))

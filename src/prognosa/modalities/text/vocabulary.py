@@ -19,7 +19,7 @@ MOST_PHRASES = 1000
 CLIP = 4.0
 # A report is in other words if its familiar share is below this part of nearly every training report's.
 FAMILIARITY = 0.25
-# With fewer familiar phrases, it is a remark such as "report not available", and would pass for a clean one.
+# With fewer familiar phrases, unless training reports were as short, it is a remark such as "not available".
 FEWEST_KNOWN = 8
 
 
@@ -65,8 +65,8 @@ class Vocabulary(Extractor):
         # One scale for all phrases, so that a rare one does not count as many standard deviations.
         spread[len(measurements) :] = np.sqrt((spread[len(measurements) :] ** 2).sum() / max(len(phrases), 1))
         least = FAMILIARITY * float(np.quantile(familiar, 0.02))
-        fewest, usual = (FAMILIARITY * np.quantile(known, [0.02, 0.5])).tolist()
-        fewest = max(fewest, min(usual, FEWEST_KNOWN))
+        shortest, short = np.quantile(known, [0.02, 0.05]).tolist()
+        fewest = max(FAMILIARITY * shortest, min(short / 2, FEWEST_KNOWN))
         return cls(measurements, phrases, common, np.nanmean(values, axis=0), spread, least, fewest)
 
     @property
