@@ -15,7 +15,6 @@ import numpy as np
 
 import prognosa
 from benchmarks.data import DATA, FIVE, UNTUNED
-from benchmarks.peers import FOREST
 from prognosa.cli.options import gather_settings
 from prognosa.cohort.cohort import Cohort
 from prognosa.evaluation.folds import Folds, make_folds
@@ -52,17 +51,7 @@ TABLES = {
     "five": (FIVE, [Row(model) for model in ("bayes", "madsurv")]),
     "ensemble": (FIVE, [Row(model) for model in ("deepsurv", "ensemble")]),
     "others": (FIVE, [Row(model) for model in ("cross-attention", "masked-transformer")]),
-    "models": (
-        FIVE,
-        [
-            *(Row(model, "g") for model in ("mlp", "snn", "snn-transformer")),
-            *(Row(model, "p") for model in ("cox", "deepsurv")),
-            *(Row(model, "c") for model in ("mlp", "cox")),
-            Row("madsurv", "gpc"),
-        ],
-    ),
-    "forests": (FIVE, [Row("forest", "p"), Row("forest", "c")]),
-    "pairs": (FIVE, [Row("madsurv", pair) for pair in ("gp", "gc", "pc")]),
+    "inputs": (FIVE, [Row("madsurv", inputs) for inputs in ("gpc", "gp", "gc", "pc")]),
     "fusions": (FIVE, [Row("madsurv", "gpc", {"fusion": fusion}) for fusion in ABLATIONS]),
     "literal": (["tcga/hnsc", "tcga/luad"], [Row("literal", "gpc"), Row("madsurv", "gpc")]),
     "glioma": (
@@ -97,9 +86,7 @@ def predict(job: tuple[Row, Cohort, Folds, int]) -> Prediction:
         risk = literal_risk(training, Features.code(features.preprocessors, test), row.settings)
         survival = np.full((len(test), len(MONTHS)), np.nan)
     else:
-        forecast = fit_model(
-            train, FOREST if row.model == "forest" else row.model, row.settings, seed=number
-        ).forecast(test, bands=False)
+        forecast = fit_model(train, row.model, row.settings, seed=number).forecast(test, bands=False)
         risk, survival = forecast.risk, forecast.survival(MONTHS)
     return risk, survival, time.perf_counter() - started
 
