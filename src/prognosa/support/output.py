@@ -132,7 +132,7 @@ def _nearest_folder(path: Path) -> Path:
     """The closest folder above `path` that exists: on its file system, moving into place is a rename."""
     anchor = next(parent for parent in path.absolute().parents if parent.exists())
     if not anchor.is_dir():
-        raise InputError(f"Cannot write in {anchor}: it is a file. Choose another place.")
+        raise InputError(f"Cannot write there: {anchor} is a file. Choose another place.")
     return anchor
 
 
